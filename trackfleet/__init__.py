@@ -1,0 +1,3 @@
+"""Follow objects through large video collections."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Clips, datasets, decoding, Parquet schemas and storage."""

@@ -1,0 +1,1 @@
+"""Plan shards, process one shard, drive a run."""

@@ -1,0 +1,1 @@
+"""Boxes in, scores out: curves, the rules of each benchmark, aggregation."""

@@ -1,0 +1,1 @@
+"""Frames in, boxes out: features, filters and one module per tracker."""

@@ -1,0 +1,93 @@
+"""What every tracker is given, and what it answers.
+
+A box is x, y, w, h in pixels. Pixel centres are whole numbers, so a box's centre is x + (w - 1) / 2.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    w: float
+    h: float
+
+
+class Status(StrEnum):
+    TRACKED = "tracked"
+    UNCERTAIN = "uncertain"
+    LOST = "lost"
+
+
+class Estimate(NamedTuple):
+    """A tracker's answer for one frame. `confidence` runs from 0 to 1."""
+
+    box: Box
+    confidence: float
+    status: Status
+
+
+class Frame(Protocol):
+    """A read-only RGB picture. An array of height x width x 3 bytes is one.
+
+    A decoded video frame converts only the pixels that are asked for, so take `frame[top:bottom:n, left:right:n]`
+    with the smallest region and the largest stride that will do.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, region: tuple[slice, slice], /) -> NDArray[np.uint8]: ...
+
+
+class Settings(BaseModel):
+    """A tracker's typed settings. A misspelt name is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Start(NamedTuple):
+    """Where a target begins. The box has an area and overlaps the frame; all randomness comes from `seed`."""
+
+    frame: Frame
+    box: Box
+    seed: int = 0
+    device: str = "cpu"
+
+
+class Follower(ABC):
+    """One tracker's state for one target. The first line of a subclass's docstring describes it to users."""
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    wants_gpu: ClassVar[bool] = False
+    frame_seconds: ClassVar[float] = 0.001
+    """The rough cost of one frame on one core, by which shards are sized."""
+
+    @abstractmethod
+    def __init__(self, settings: Any, start: Start) -> None: ...
+
+    @abstractmethod
+    def update(self, frame: Frame) -> Estimate:
+        """Find the target in the next frame, which has the size of the first."""
+
+    @classmethod
+    def step(cls, followers: Sequence[Self], frames: Sequence[Frame]) -> list[Estimate]:
+        """Advance followers with equal settings by one frame each. Trackers that gain from batches override this."""
+        return [follower.update(frame) for follower, frame in zip(followers, frames, strict=True)]
+
+    @classmethod
+    def batch_size(cls, settings: Any, device: str) -> int:
+        """How many followers one `step` should be given."""
+        return 1
+
+    @classmethod
+    def prepare(cls, settings: Any) -> str:
+        """Make this machine ready, or raise UsageError. Returns a digest of the files that the settings name."""
+        return ""
