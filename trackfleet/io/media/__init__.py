@@ -1,0 +1,1 @@
+"""Decoding: videos, folders of images and zips of images."""
