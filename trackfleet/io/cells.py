@@ -1,0 +1,135 @@
+"""Text, numbers and times as people and spreadsheets write them."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trackfleet.errors import InputError
+from trackfleet.io.storage import Storage
+
+NO_VALUE = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat", "-"})
+"""What a cell for a number holds, in lower case, when it has none."""
+
+MAX_FRAME = 10**9
+MAX_SECONDS = 10**7
+
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:[,' \u00a0\u202f\u2019]\d{3})+(?:\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[.' \u00a0\u202f\u2019]\d{3})+(?:,\d*)?"),
+}
+_GROUP_OR_FRACTION = re.compile(r"[+-]?([1-9]\d{0,2})[.,]\d{3}")
+_FRACTION = re.compile(r"[+-]?[\d:]*([.,])\d+")
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+
+
+def read_file(url: str, storage: Storage, limit: int) -> bytes:
+    """A file of at most `limit` bytes. A larger one is refused without being read in full."""
+    try:
+        if storage.info(url).size > limit:
+            raise InputError(f"{url} is larger than the limit of {limit >> 20} MiB")
+        return storage.read(url)
+    except OSError as error:
+        raise InputError(cannot_read(url, error)) from None
+
+
+def cannot_read(url: str, error: OSError) -> str:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return f"{url} does not exist"
+    return f"cannot read {url}: {error.strerror or error}"
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name} is not UTF-8 text (line {line}); save it as UTF-8") from None
+
+
+def heading(text: str) -> str:
+    """A column's name without its letter case, spaces, punctuation, or the unit that it has anyway."""
+    return re.sub(r"[(\[](?:s|sec|seconds|px|pixels)[)\]]\s*$|[\W_]", "", text.casefold())
+
+
+def shown(text: str) -> str:
+    """A value quoted for a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(items: Iterable[object], limit: int = 12) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:limit]) + (f" and {len(words) - limit:,} more" if len(words) > limit else "")
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Reads one file's numbers. Its decimal `mark` decides what 1,234 and 1.234 mean; if unknown, they are refused."""
+
+    mark: str | None
+    trusts_points: bool = True
+    """Whether 1.234 is a fraction even though no other number shows the mark."""
+
+    @classmethod
+    def of(cls, cells: Iterable[str], separator: str) -> "Numbers":
+        """The mark is the one that occurs where it cannot be separating thousands."""
+        marks = {
+            found[1]
+            for cell in cells
+            if (found := _FRACTION.fullmatch(cell)) and not _GROUP_OR_FRACTION.fullmatch(cell)
+        }
+        return cls(marks.pop() if len(marks) == 1 else None, trusts_points=separator != ";")
+
+    def number(self, text: str) -> float | None:
+        """None for an empty cell."""
+        if self.mark == "." or ("." not in text and "," not in text):
+            try:
+                value = float(text)
+            except ValueError:
+                pass
+            else:
+                return None if math.isnan(value) else value
+        if text.lower() in NO_VALUE:
+            return None
+        # No frame is 100,000 pixels wide, so three digits before the mark leave no doubt.
+        if (found := _GROUP_OR_FRACTION.fullmatch(text)) and len(found[1]) == 3:
+            return float(text.replace(",", "."))
+        return self._spelled(text)
+
+    def frame(self, text: str) -> int | None:
+        if text.lower() in NO_VALUE:
+            return None
+        value = float(text) if text.isdecimal() else self._spelled(text)
+        if not (0 <= value <= MAX_FRAME and value.is_integer()):
+            raise InputError(f"{shown(text)} is not a frame number (a whole number from 0 to {MAX_FRAME:,})")
+        return int(value)
+
+    def seconds(self, text: str) -> float | None:
+        """Seconds, m:ss or h:mm:ss, each with or without a fraction."""
+        wrong = f"{shown(text)} is not a time in the source (seconds from 0 to {MAX_SECONDS:,}, m:ss or h:mm:ss)"
+        if clock := _CLOCK.fullmatch(text):
+            value: float | None = float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3].replace(",", "."))
+        elif ":" in text:
+            raise InputError(wrong)
+        else:
+            value = self.number(text.removesuffix("s").rstrip() or text)
+        if value is not None and not 0 <= value <= MAX_SECONDS:
+            raise InputError(wrong)
+        return value
+
+    def _spelled(self, text: str) -> float:
+        plain = text.replace("\u2212", "-")
+        if self.mark is None and _GROUP_OR_FRACTION.fullmatch(plain) and ("," in plain or not self.trusts_points):
+            whole, fraction = re.sub("[.,]", "", plain), plain.replace(",", ".") + "0"
+            raise InputError(f"{shown(text)} is ambiguous; write {whole} or {fraction}")
+        for mark in ",." if self.mark == "," else ".,":
+            if _GROUPED[mark].fullmatch(plain) and not (_GROUP_OR_FRACTION.fullmatch(plain) and self._is_mark(plain)):
+                plain = re.sub(rf"[^\d+\-{mark}]", "", plain)
+                break
+        try:
+            return float(plain.replace(",", "."))
+        except ValueError:
+            raise InputError(f"{shown(text)} is not a number") from None
+
+    def _is_mark(self, text: str) -> bool:
+        return (self.mark or ".") in text
