@@ -2,10 +2,12 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,3 +23,12 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # Neither the installation nor the home folder can be written.
         numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="trackfleet-kernels-")  # type: ignore[attr-defined]
         return cast(Function, compiler(function))
+
+
+_compiling = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)
+
+
+def clock() -> float:
+    """Seconds on a clock that stands still while kernels are compiled or loaded."""
+    return time.perf_counter() - (_compiling.duration if _compiling.done else 0.0)

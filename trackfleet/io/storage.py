@@ -67,6 +67,9 @@ class Storage:
     endpoint: str | None = None
     patience: float = 120.0
 
+    def with_patience(self, seconds: float) -> "Storage":
+        return Storage(self.profile, self.endpoint, seconds)
+
     def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
         """A whole file or a range of its bytes, in one request. Threads may call this at the same time."""
         if is_local(url):

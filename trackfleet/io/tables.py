@@ -45,6 +45,8 @@ RUN_FACTS = pa.schema(
         ("height", pa.int32()),
         ("tracked_share", pa.float64()),
         ("mean_confidence", pa.float64()),
+        # For a run that ended as lost: x, y, w, h and absent of each frame it never reached, so that it can be rescored.
+        ("truth_left", pa.list_(pa.float64())),
     ]
 )
 """The columns of the metrics table that come before the scores."""
@@ -60,6 +62,7 @@ TARGETS = pa.schema(
         ("current", pa.bool_()),
         ("width", pa.int32()),
         ("height", pa.int32()),
+        ("digest", pa.string()),
     ]
 )
 """The columns of the targets table that come before the manifest's own."""

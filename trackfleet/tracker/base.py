@@ -3,8 +3,9 @@
 A box is x, y, w, h in pixels. Pixel centres are whole numbers, so a box's centre is x + (w - 1) / 2.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -12,12 +13,31 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from trackfleet.errors import InputError
+
+LARGEST_BOX_IN_FRAMES = 4
+
 
 class Box(NamedTuple):
     x: float
     y: float
     w: float
     h: float
+
+
+def checked_box(values: Iterable[float], width: int, height: int) -> Box:
+    """A first box that can be tracked in a frame of this size, or InputError."""
+    box = Box(*map(float, values))
+    shown = ", ".join(f"{value:g}" for value in box)
+    if not all(map(math.isfinite, box)) or box.w <= 0 or box.h <= 0:
+        raise InputError(f"the first box ({shown}) has no area")
+    if box.x >= width or box.y >= height or box.x + box.w <= 0 or box.y + box.h <= 0:
+        raise InputError(f"the first box ({shown}) is outside the frame of {width} x {height}")
+    if box.w > LARGEST_BOX_IN_FRAMES * width or box.h > LARGEST_BOX_IN_FRAMES * height:
+        raise InputError(
+            f"the first box ({shown}) is over {LARGEST_BOX_IN_FRAMES} times the frame of {width} x {height}"
+        )
+    return box
 
 
 class Status(StrEnum):
