@@ -1,0 +1,133 @@
+"""FS-EMKCF: two kernels learnt through an upper bound with history, a scale filter, and a gate on learning."""
+
+import numpy as np
+from numpy import float32
+from pydantic import Field
+
+from trackfleet.compiled import kernel
+from trackfleet.tracker.base import Estimate, Follower, Frame, Start
+from trackfleet.tracker.parts.arrays import Floats
+from trackfleet.tracker.parts.color_names import table_digest
+from trackfleet.tracker.parts.gate import Gate
+from trackfleet.tracker.parts.pose import Pose
+from trackfleet.tracker.parts.sampler import View
+from trackfleet.tracker.parts.scale import ScaleFilter
+from trackfleet.tracker.parts.two_kernels import TwoKernelModel, TwoKernelSettings
+
+_ROUNDS = 3
+
+
+class FsEmkcfSettings(TwoKernelSettings):
+    psr_threshold: float = Field(7.0, ge=0)
+    """Below this peak-to-sidelobe ratio the target counts as hidden, and nothing is learnt. 0 always learns."""
+    solve_interval: int = Field(1, ge=1)
+    """On colour video, the filter is solved on every so many frames. Raising it lengthens the filter's memory."""
+
+
+class FsEmkcf(Follower):
+    """The paper's tracker: colour and gradient kernels learnt with history, scale search and an occlusion gate."""
+
+    settings_type = FsEmkcfSettings
+    frame_seconds = 0.0003
+
+    def __init__(self, settings: FsEmkcfSettings, start: Start) -> None:
+        self._pose = pose = Pose(start)
+        self._model = model = TwoKernelModel(settings, start, pose)
+        self._scale = ScaleFilter(View(start.frame, model.window.step), pose)
+        self._gate = Gate(settings.psr_threshold)
+        self._learner = UpperBoundLearner(model.label, model.fourier.multiplicity, settings.regularization)
+        self._alphas = self._learner.solve(model.template_kernels(), (1.0, 1.0))
+        self._interval = settings.solve_interval if model.color else 1
+        self._frames_learnt = 0
+
+    @classmethod
+    def prepare(cls, settings: FsEmkcfSettings) -> str:
+        return table_digest(settings.color_table)
+
+    def update(self, frame: Frame) -> Estimate:
+        pose, model = self._pose, self._model
+        view = View(frame, model.window.step * pose.scale)
+        cell = model.window.cell_pixels(pose)
+        peak = model.detect(view, pose, self._alphas)
+        pose.move(peak.right * cell, peak.down * cell)
+        if not self._gate.passes(peak.psr):
+            second = model.detect(view, pose, self._alphas)
+            if second.height > peak.height:
+                peak = second
+                pose.move(peak.right * cell, peak.down * cell)
+        if self._gate.passes(peak.psr):
+            self._scale.update(view, pose)
+            model.learn(view, pose)
+            self._frames_learnt += 1
+            if self._frames_learnt % self._interval == 0:
+                self._alphas = self._learner.solve(model.template_kernels(), model.rates)
+        return self._gate.judge(pose.box, peak.psr)
+
+
+class UpperBoundLearner:
+    """The recurrences of "High-speed Tracking with Multi-kernel Correlation Filters", with weights that sum to 1."""
+
+    def __init__(self, label: Floats, multiplicity: Floats, regularization: float) -> None:
+        self._share = (label / 2).ravel()
+        self._multiplicity = np.tile(multiplicity, len(label))
+        self._regularization = regularization
+        self._alpha_history = np.zeros((2, 2, label.size), float32)
+        self._weight_history = np.zeros((2, 2))
+
+    def solve(self, kernels: Floats, rates: tuple[float, float]) -> Floats:
+        """Take in both kernels' spectra. Returns the filter's spectrum times each kernel's weight."""
+        return _solve(
+            kernels.reshape(2, -1),
+            self._share,
+            self._multiplicity,
+            self._regularization,
+            rates,
+            self._alpha_history,
+            self._weight_history,
+        ).reshape(kernels.shape)
+
+
+@kernel
+def _solve(
+    kernels: Floats,
+    share: Floats,
+    multiplicity: Floats,
+    regularization: float,
+    rates: tuple[float, float],
+    alpha_history: Floats,
+    weight_history: Floats,
+) -> Floats:
+    """Both histories are kernel x (numerator, denominator). Every round starts from the last frame's."""
+    size, penalty = share.size, float32(regularization)
+    alpha, alphas = np.empty(size, float32), np.empty((2, size), float32)
+    alpha_terms, weight_terms = np.empty((2, 2, size), float32), np.empty((2, 2))
+    weights = (0.5, 0.5)
+    for _ in range(_ROUNDS):
+        for which in range(2):
+            weight, rate, kept = float32(weights[which]), float32(rates[which]), float32(1 - rates[which])
+            for at in range(size):
+                value = weight * kernels[which, at]
+                alpha_terms[which, 0, at] = kept * alpha_history[which, 0, at] + rate * value * share[at]
+                alpha_terms[which, 1, at] = kept * alpha_history[which, 1, at] + rate * value * (value + penalty)
+        for at in range(size):
+            denominator = alpha_terms[0, 1, at] + alpha_terms[1, 1, at] + float32(1e-12)
+            alpha[at] = (alpha_terms[0, 0, at] + alpha_terms[1, 0, at]) / denominator
+        for which in range(2):
+            fit = power = float32(0)
+            for at in range(size):
+                response = kernels[which, at] * alpha[at]
+                fit += multiplicity[at] * response * (share[at] + share[at] - penalty * alpha[at])
+                power += multiplicity[at] * response * response
+            weight_terms[which, 0] = (1 - rates[which]) * weight_history[which, 0] + rates[which] * fit
+            weight_terms[which, 1] = (1 - rates[which]) * weight_history[which, 1] + rates[which] * 2 * power
+        first = max(weight_terms[0, 0] / (weight_terms[0, 1] + 1e-30), 1e-6)
+        second = max(weight_terms[1, 0] / (weight_terms[1, 1] + 1e-30), 1e-6)
+        weights = (first / (first + second), second / (first + second))
+    for which in range(2):
+        for term in range(2):
+            weight_history[which, term] = weight_terms[which, term]
+            for at in range(size):
+                alpha_history[which, term, at] = alpha_terms[which, term, at]
+        for at in range(size):
+            alphas[which, at] = float32(weights[which]) * alpha[at]
+    return alphas

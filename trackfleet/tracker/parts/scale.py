@@ -1,0 +1,91 @@
+"""The fast scale filter of "Discriminative Scale Space Tracking": 17 sampled scales, interpolated to 33."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy import float32
+
+from trackfleet.tracker.parts.arrays import Floats, blend
+from trackfleet.tracker.parts.fhog import HOG_CHANNELS, fhog
+from trackfleet.tracker.parts.fourier import wrapped_offsets
+from trackfleet.tracker.parts.pose import Pose
+from trackfleet.tracker.parts.sampler import View, to_gray
+
+SAMPLES, STEPS = 17, 33
+
+_CELL = 4
+_MODEL_AREA = 512
+_DETAIL = 2.0
+_EXPONENTS = (np.arange(SAMPLES) - SAMPLES // 2) * STEPS / SAMPLES
+_FREQUENCIES = np.arange(SAMPLES // 2 + 1)
+_LABEL = np.fft.rfft(np.exp(-0.5 * (wrapped_offsets(SAMPLES) * 16 / SAMPLES) ** 2)).real
+_TRANSFORM = np.fft.rfft(np.diag(np.hanning(SAMPLES)), axis=0)
+_PAIRS = (_TRANSFORM.conj()[:, :, None] * _TRANSFORM[:, None, :]).reshape(len(_FREQUENCIES), -1)
+_TO_POWER = _PAIRS.real.astype(float32)
+_TO_NUMERATOR = (_LABEL[:, None] * _PAIRS).astype(np.complex64)
+_INTERPOLATION = (
+    np.exp(2j * np.pi * np.outer(np.arange(STEPS), _FREQUENCIES) / STEPS) * np.where(_FREQUENCIES, 2, 1) / SAMPLES
+).astype(np.complex64)
+_OFFSETS = wrapped_offsets(STEPS).tolist()
+
+
+class ScaleModel:
+    """A one-dimensional correlation filter across scales. A sample is 17 scales x features.
+
+    The paper compresses samples by QR without loss. The response depends on them only through their 17 x 17 inner
+    products, so working on those gives the same numbers with no factorisation.
+    """
+
+    def __init__(self, sample: Floats, regularization: float) -> None:
+        self._regularization = float32(regularization)
+        self._template = sample.copy()
+        self._power = _TO_POWER @ (sample @ sample.T).ravel()
+
+    def respond(self, sample: Floats) -> Floats:
+        """The response at each of the 33 steps, in wrapped order."""
+        numerator = _TO_NUMERATOR @ (self._template @ sample.T).ravel()
+        return (_INTERPOLATION @ (numerator / (self._power + self._regularization))).real
+
+    def learn(self, sample: Floats, rate: float) -> None:
+        blend(self._template, sample, rate)
+        blend(self._power, _TO_POWER @ (sample @ sample.T).ravel(), rate)
+
+
+class ScaleFilter:
+    """Follows a target's size. It learns its first sample when it is created."""
+
+    def __init__(
+        self, view: View, pose: Pose, *, step: float = 1.02, rate: float = 0.025, regularization: float = 0.01
+    ) -> None:
+        self._step, self._rate = step, rate
+        self._pixel = max(math.sqrt(pose.width * pose.height / _MODEL_AREA), max(pose.width, pose.height) / 128)
+        self._shape = tuple(_CELL * max(2, int(side / self._pixel / _CELL)) for side in (pose.height, pose.width))
+        # All scales are read from one small gray patch that follows the target, so their positions in it never change.
+        factors = _DETAIL * step**_EXPONENTS
+        down, across = (
+            np.outer(factors, np.arange(count) - (count - 1) / 2) * max(1.0, side / self._pixel / count)
+            for count, side in zip(self._shape, (pose.height, pose.width), strict=True)
+        )
+        height, width = self._patch_shape = (2 * math.ceil(down.max()) + 2, 2 * math.ceil(across.max()) + 2)
+        ys, xs = np.broadcast_arrays(down[:, :, None] + (height - 1) / 2, across[:, None, :] + (width - 1) / 2)
+        self._xs, self._ys = (positions.reshape(SAMPLES, -1).astype(float32) for positions in (xs, ys))
+        self._model = ScaleModel(self.sample(view, pose), regularization)
+
+    def sample(self, view: View, pose: Pose) -> Floats:
+        gray = to_gray(view.patch(pose.x, pose.y, self._pixel * pose.scale / _DETAIL, self._patch_shape))
+        patches = cv2.remap(gray, self._xs, self._ys, cv2.INTER_LINEAR).reshape(SAMPLES, *self._shape)
+        return fhog(patches, _CELL)[:HOG_CHANNELS].swapaxes(0, 1).reshape(SAMPLES, -1)  # type: ignore[arg-type]
+
+    def detect(self, sample: Floats) -> float:
+        """The factor by which the target in `sample` has grown."""
+        return self._step ** _OFFSETS[self._model.respond(sample).argmax()]
+
+    def learn(self, sample: Floats) -> None:
+        self._model.learn(sample, self._rate)
+
+    def update(self, view: View, pose: Pose) -> None:
+        """Zoom `pose` to the target's size, and learn there."""
+        sample, before = self.sample(view, pose), pose.scale
+        pose.zoom(self.detect(sample))
+        self.learn(sample if pose.scale == before else self.sample(view, pose))
