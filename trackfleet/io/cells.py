@@ -19,7 +19,7 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[.' \u00a0\u202f\u2019]\d{3})+(?:,\d*)?"),
 }
 _GROUP_OR_FRACTION = re.compile(r"[+-]?([1-9]\d{0,2})[.,]\d{3}")
-_FRACTION = re.compile(r"[+-]?[\d:]*([.,])\d+")
+_FRACTION = re.compile(r"(?![+-]?[1-9]\d?[.,]\d{3}$)[+-]?[\d:]*([.,])\d+")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
 
@@ -71,17 +71,37 @@ class Numbers:
     """Whether 1.234 is a fraction even though no other number shows the mark."""
 
     @classmethod
-    def of(cls, cells: Iterable[str], separator: str) -> "Numbers":
+    def of(cls, cells: Iterable[str], trusts_points: bool) -> "Numbers":
         """The mark is the one that occurs where it cannot be separating thousands."""
-        marks = {
-            found[1]
-            for cell in cells
-            if (found := _FRACTION.fullmatch(cell)) and not _GROUP_OR_FRACTION.fullmatch(cell)
-        }
-        return cls(marks.pop() if len(marks) == 1 else None, trusts_points=separator != ";")
+        marks = {found[1] for cell in cells if (found := _FRACTION.fullmatch(cell))}
+        return cls(marks.pop() if len(marks) == 1 else None, trusts_points)
 
-    def number(self, text: str) -> float | None:
+    def pixels(self, text: str) -> float | None:
         """None for an empty cell."""
+        return self._number(text, 10_000)
+
+    def frame(self, text: str) -> int | None:
+        value = self._number(text, MAX_FRAME)
+        if value is not None and not (0 <= value <= MAX_FRAME and value.is_integer()):
+            raise InputError(f"{shown(text)} is not a frame number (a whole number from 0 to {MAX_FRAME:,})")
+        return None if value is None else int(value)
+
+    def seconds(self, text: str) -> float | None:
+        """Seconds, m:ss or h:mm:ss, each with or without a fraction."""
+        value: float | None
+        if ":" not in text:
+            value = self._number(text.removesuffix("s").rstrip() or text, 100_000)
+        elif clock := _CLOCK.fullmatch(text):
+            value = round(float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3].replace(",", ".")), 9)
+        else:
+            value = math.inf
+        if value is not None and not 0 <= value <= MAX_SECONDS:
+            forms = f"seconds from 0 to {MAX_SECONDS:,}, m:ss or h:mm:ss"
+            raise InputError(f"{shown(text)} is not a time in the source ({forms})")
+        return value
+
+    def _number(self, text: str, implausible: int) -> float | None:
+        """12,345 is a fraction if the whole number would be `implausible` or more."""
         if self.mark == "." or ("." not in text and "," not in text):
             try:
                 value = float(text)
@@ -91,45 +111,20 @@ class Numbers:
                 return None if math.isnan(value) else value
         if text.lower() in NO_VALUE:
             return None
-        # No frame is 100,000 pixels wide, so three digits before the mark leave no doubt.
-        if (found := _GROUP_OR_FRACTION.fullmatch(text)) and len(found[1]) == 3:
-            return float(text.replace(",", "."))
-        return self._spelled(text)
-
-    def frame(self, text: str) -> int | None:
-        if text.lower() in NO_VALUE:
-            return None
-        value = float(text) if text.isdecimal() else self._spelled(text)
-        if not (0 <= value <= MAX_FRAME and value.is_integer()):
-            raise InputError(f"{shown(text)} is not a frame number (a whole number from 0 to {MAX_FRAME:,})")
-        return int(value)
-
-    def seconds(self, text: str) -> float | None:
-        """Seconds, m:ss or h:mm:ss, each with or without a fraction."""
-        wrong = f"{shown(text)} is not a time in the source (seconds from 0 to {MAX_SECONDS:,}, m:ss or h:mm:ss)"
-        if clock := _CLOCK.fullmatch(text):
-            value: float | None = float(clock[1] or 0) * 3600 + float(clock[2]) * 60 + float(clock[3].replace(",", "."))
-        elif ":" in text:
-            raise InputError(wrong)
-        else:
-            value = self.number(text.removesuffix("s").rstrip() or text)
-        if value is not None and not 0 <= value <= MAX_SECONDS:
-            raise InputError(wrong)
-        return value
-
-    def _spelled(self, text: str) -> float:
         plain = text.replace("\u2212", "-")
-        if self.mark is None and _GROUP_OR_FRACTION.fullmatch(plain) and ("," in plain or not self.trusts_points):
-            whole, fraction = re.sub("[.,]", "", plain), plain.replace(",", ".") + "0"
-            raise InputError(f"{shown(text)} is ambiguous; write {whole} or {fraction}")
-        for mark in ",." if self.mark == "," else ".,":
-            if _GROUPED[mark].fullmatch(plain) and not (_GROUP_OR_FRACTION.fullmatch(plain) and self._is_mark(plain)):
+        if found := _GROUP_OR_FRACTION.fullmatch(plain):
+            whole, fraction = re.sub("[.,]", "", plain), plain.replace(",", ".")
+            mark = self.mark or ("." if self.trusts_points and "." in plain else None)
+            if int(found[1]) * 1000 >= implausible or (mark and mark in plain):
+                return float(fraction)
+            if mark is None:
+                raise InputError(f"{shown(text)} is ambiguous; write {whole} or {fraction}0")
+            return float(whole)
+        for mark, grouped in _GROUPED.items():
+            if grouped.fullmatch(plain):
                 plain = re.sub(rf"[^\d+\-{mark}]", "", plain)
                 break
         try:
             return float(plain.replace(",", "."))
         except ValueError:
             raise InputError(f"{shown(text)} is not a number") from None
-
-    def _is_mark(self, text: str) -> bool:
-        return (self.mark or ".") in text

@@ -18,6 +18,7 @@ from trackfleet.io.clips import Clip, Collection, TruthFiles
 from trackfleet.io.sheets import Sheet, read_sheet
 from trackfleet.io.storage import Storage, absolute, is_local
 from trackfleet.io.truth import NORMALISED, Box, box_fault, box_text
+from trackfleet.redaction import redact
 
 MAX_BYTES = 1 << 30
 MAX_TEXT = 4096
@@ -135,7 +136,7 @@ class _Rows:
         self._headings = {field: sheet.table.column_names[i] for field, i in positions.items()}
         self._cells = {field: _text(sheet.table.column(i), self._headings[field]) for field, i in positions.items()}
         self._problems = {index: [problem] for index, problem in sheet.problems.items()}
-        self._numbers = Numbers.of(self._fractions(), sheet.separator) if sheet.separator else Numbers(".")
+        self._numbers = Numbers.of(self._fractions(), sheet.separator == ",") if sheet.separator else Numbers(".")
 
     def clips(self) -> list[Clip]:
         corners = "x1" in self._cells
@@ -143,12 +144,12 @@ class _Rows:
         rows = zip(
             self._sheet.rows,
             self._column("clip", _name),
-            self._column("source", lambda text: (text, self._locate(text)) if text else None),
-            self._column("groundtruth", lambda text: (text, TruthFiles(self._locate(text))) if text else None),
-            zip(*(self._column(field, numbers.number) for field in (_CORNERS if corners else _SIZED)), strict=False),
+            self._column("source", lambda text: (_public(text), self._locate(text)) if text else None),
+            self._column("groundtruth", lambda text: (_public(text), TruthFiles(self._locate(text))) if text else None),
+            zip(*(self._column(field, numbers.pixels) for field in (_CORNERS if corners else _SIZED)), strict=False),
             *(self._column(field, numbers.frame) for field in _FRAMES),
             *(self._column(field, numbers.seconds) for field in _TIMES),
-            self._column("attributes", lambda text: tuple(dict.fromkeys(re.findall(r"[^\s,;|]+", text)))),
+            self._column("attributes", _tags),
             strict=False,
         )
         clips = []
@@ -175,11 +176,12 @@ class _Rows:
         return clips
 
     def _fractions(self) -> Iterator[str]:
-        """A sample of the numbers that have a point or a comma."""
+        """A sample of the numbers that have a point or a comma. A frame number such as 120,000 says nothing."""
         for field in self._cells.keys() & {*_SIZED, *_CORNERS, *_FRAMES, *_TIMES}:
             for mark in ".,":
                 cells = self._cells[field]
-                yield from cells.filter(pc.match_substring(cells, mark))[:10_000].to_pylist()
+                sample = cells.filter(pc.match_substring(cells, mark))[:10_000].to_pylist()
+                yield from (cell for cell in sample if field not in _FRAMES or cell[-4:-3] != mark)
 
     def _column(self, field: str, parse: Callable[[str], Any]) -> Iterator[Any]:
         if field not in self._cells:
@@ -202,8 +204,7 @@ class _Rows:
 
     def _locate(self, written: str) -> str:
         """The absolute form of a location that is relative to the manifest."""
-        if not written.isprintable() and re.search(r"[\x00-\x1f]", written):
-            raise InputError(f"{shown(written)} contains a control character")
+        _name(written)
         if not is_local(written):
             return absolute(written)
         path = written.replace("\\", "/")
@@ -219,6 +220,15 @@ def _name(text: str) -> str:
     if not text.isprintable() and re.search(r"[\x00-\x1f\x7f]", text):
         raise InputError(f"{shown(text)} contains a control character")
     return text
+
+
+def _public(location: str) -> str:
+    """What a default name may show of a location."""
+    return location if is_local(location) else redact(location)
+
+
+def _tags(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_name, re.findall(r"[^\s,;|]+", text))))
 
 
 def _source_fault(source: object) -> str | None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trackfleet.errors import InputError
-from trackfleet.io.cells import decode, listed
+from trackfleet.io.cells import decode
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1_000
@@ -148,7 +148,7 @@ def _json_lines(lines: io.TextIOWrapper, url: str) -> Sheet:
         if len(rows) > MAX_ROWS:
             _check_size(url, len(rows), 0)
     if not columns:
-        raise InputError(f"{url} is not JSON Lines, which has one whole object on each line (rows {listed(rows, 3)})")
+        raise InputError(f"{url} is not JSON Lines, which has one whole object on each line")
     return Sheet(pa.table({key: _json_column(columns.pop(key)) for key in list(columns)}), rows, problems)
 
 

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,11 @@ Box = tuple[float, float, float, float]
 Boxes = NDArray[np.float64]
 
 MAX_BYTES = 256 << 20
+MAX_LINE = 4096
 MAX_PIXELS = 100_000
 NORMALISED = "such boxes are normalised; multiply them by the frame's width and height to get pixels"
 
+_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\.\d{3}(?![\d,])")
 _NO_BOX = (math.nan,) * 4
 _CORNER_HEADINGS = (("x1", "y1", "x2", "y2"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom"))
 _SIZED_HEADINGS = tuple(
@@ -56,8 +59,8 @@ def read_truth(files: TruthFiles, storage: Storage, frames: int | None = None) -
     elif files.layout == "nfs":
         boxes = _nfs_boxes(decode(data, files.boxes), files.boxes, frames)
     else:
-        boxes = _vot_boxes(decode(data, files.boxes), files.boxes)
-    absent = np.isnan(boxes).any(axis=1) if files.layout == "vot" else np.zeros(len(boxes), bool)
+        boxes = parse_regions(data, files.boxes)
+    absent = np.isnan(boxes[:, 0]) & (files.layout == "vot")
     for url in files.urls[1:]:
         flags = read_flags(url, storage)
         if len(flags) != len(boxes):
@@ -97,13 +100,14 @@ def _plain_boxes(text: str) -> Boxes | None:
     """The quick way, for four numbers on every line with one separator throughout."""
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
         boxes = np.loadtxt(io.StringIO(text, None), delimiter="," if "," in text else None, comments=None, ndmin=2)
-        if boxes.shape[1] == 4:
+        # Among whole numbers, 1.100 may be a spreadsheet's eleven hundred.
+        if boxes.shape[1] == 4 and not (0 < text.count(".") < boxes.size and _THOUSANDS.search(text)):
             return boxes
     return None
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(" "))
+    return ((number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip("# "))
 
 
 def _cells(line: str, width: int) -> list[str]:
@@ -125,50 +129,37 @@ def _cells(line: str, width: int) -> list[str]:
     return max(splits, key=len)
 
 
-def _header(line: str) -> tuple[list[str], list[int], bool] | None:
-    """The headings, the positions of the box's four, and whether they are corners."""
+class Header(NamedTuple):
+    names: list[str]
+    positions: list[int]
+    """Of the box's four numbers."""
+    corners: bool
+
+
+def _header(line: str) -> Header | None:
     headings = [
-        heading(cell) for cell in re.split(r"[,;|\t]" if re.search(r"[,;|\t]", line) else " +", line.strip(" "))
+        heading(cell) for cell in re.split(r"[,;|\t]" if re.search(r"[,;|\t]", line) else " +", line.strip("# "))
     ]
     while headings and not headings[-1]:
         headings.pop()
     for names in (*_SIZED_HEADINGS, *_CORNER_HEADINGS):
         if set(names) <= set(headings):
-            return headings, [headings.index(name) for name in names], names in _CORNER_HEADINGS
+            return Header(headings, [headings.index(name) for name in names], names in _CORNER_HEADINGS)
     return None
 
 
 def _written_boxes(text: str, name: str, frames: int | None) -> Boxes:
-    headings, positions, corners = ["x", "y", "w", "h"], [0, 1, 2, 3], False
-    rows: list[tuple[int, list[str]]] = []
-    started = False
-    for number, line in _lines(text):
-        if len(line) > 4096:
-            raise InputError(f"{name}, line {number}: it is too long to be a box")
-        words = re.findall(r'[^\s,;|"\[\]()]+', line)
-        if not started and _is_text(words):
-            rows.clear()
-            if header := _header(line):
-                headings, positions, corners = header
-            elif len(words) >= 4 and len(_cells(line, 4)) == 4 and all(_cells(line, 4)) and re.search("[,;\t]", line):
-                raise InputError(f"{name}, line {number}: name the columns x, y, w, h or x1, y1, x2, y2: {shown(line)}")
-        elif not words:
-            rows.append((number, []))
-        elif not words[0].startswith("#") or words[0].lower() in NO_VALUE:
-            started = True
-            if len(cells := _cells(line, len(headings))) != len(headings):
-                expected = f"{len(headings)} values ({', '.join(headings)})"
-                raise InputError(f"{name}, line {number}: expected {expected}, found {shown(line.strip())}")
-            rows.append((number, cells))
+    header, rows = _rows(text, name)
+    headings, positions, corners = header
     if len(rows) != frames:
         rows = [row for row in rows if row[1]]
-
-    numbers = Numbers.of((cells[i] for _, cells in rows if cells for i in positions), ";" if ";" in text else ",")
+    values = [cells[i] for _, cells in rows if cells for i in positions]
+    numbers = Numbers.of(values, trusts_points=not re.search("[;\t]", text) or not any(map(str.isdecimal, values)))
     boxes = np.full((len(rows), 4), np.nan)
     for index, (number, cells) in enumerate(rows):
         try:
             if cells:
-                boxes[index] = [numbers.number(cells[i]) for i in positions]
+                boxes[index] = [numbers.pixels(cells[i]) for i in positions]
         except InputError as error:
             raise InputError(f"{name}, line {number}: {error}") from None
     if "frame" in headings:
@@ -178,10 +169,37 @@ def _written_boxes(text: str, name: str, frames: int | None) -> Boxes:
     return boxes
 
 
+def _rows(text: str, name: str) -> tuple[Header, list[tuple[int, list[str]]]]:
+    """Each line's number and cells, below any titles, header and units. A line of separators has no cells."""
+    header, has_header, started = Header(["x", "y", "w", "h"], [0, 1, 2, 3], False), False, False
+    rows: list[tuple[int, list[str]]] = []
+    for number, line in _lines(text):
+        if len(line) > MAX_LINE:
+            raise InputError(f"{name}, line {number}: it is too long to be a box")
+        words = re.findall(r'[^\s,;|"\[\]()]+', line)
+        if not words:
+            rows.append((number, []))
+        elif started and words[0].startswith("#") and _is_text(words):
+            continue
+        elif started or (not _is_text(words) and not (has_header and set(words) == {"-"})):
+            started = True
+            if len(cells := _cells(line, len(header.names))) != len(header.names):
+                expected = f"{len(header.names)} values ({', '.join(header.names)})"
+                raise InputError(f"{name}, line {number}: expected {expected}, found {shown(line.strip())}")
+            rows.append((number, cells))
+        elif found := _header(line):
+            header, has_header, rows = found, True, []
+        elif not has_header and re.search("[,;\t]", line) and len(cells := _cells(line, 4)) == 4 and all(cells):
+            raise InputError(f"{name}, line {number}: name the columns x, y, w, h or x1, y1, x2, y2: {shown(line)}")
+        else:
+            rows.clear()
+    return header, rows
+
+
 def _is_text(words: list[str]) -> bool:
     """Whether a line above the first box is a title or a header. A box with one mistyped number is neither."""
     numeric = sum(word.lower() in NO_VALUE or bool(re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", word)) for word in words)
-    return bool(words) and (words[0].startswith("#") or numeric < min(3, len(words)) or numeric < len(words) / 2)
+    return numeric < min(3, len(words)) or numeric < len(words) / 2
 
 
 def _check_consecutive(frames: list[tuple[int, str]], numbers: Numbers, name: str) -> None:
@@ -208,9 +226,10 @@ def _nfs_boxes(text: str, name: str, frames: int | None) -> Boxes:
     return boxes[:frames] if frames and len(boxes) == frames + 1 else boxes
 
 
-def _vot_boxes(text: str, name: str) -> Boxes:
+def parse_regions(data: bytes, name: str) -> Boxes:
+    """The N x 4 boxes that enclose VOT's rectangles, polygons and masks. A special code or an empty mask gives NaN."""
     boxes = []
-    for number, line in _lines(text):
+    for number, line in _lines(decode(data, name)):
         try:
             boxes.append(_vot_box(line.strip()))
         except ValueError:

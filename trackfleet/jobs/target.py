@@ -1,14 +1,12 @@
 """What a clip asks of its source, once the source is open: a range of frames, a first box and the truth."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from trackfleet.errors import InputError
 from trackfleet.io.clips import Clip, Truth
+from trackfleet.io.media.base import Source
 from trackfleet.io.storage import Storage
-from trackfleet.io.truth import Box, box_fault, box_text, read_truth
-
-if TYPE_CHECKING:
-    from trackfleet.io.media.source import Source
+from trackfleet.io.truth import Box, box_fault, read_truth
 
 
 class Target(NamedTuple):
@@ -19,16 +17,19 @@ class Target(NamedTuple):
     truth: Truth | None
 
 
-def resolve(clip: Clip, source: "Source", storage: Storage) -> Target:
+def resolve(clip: Clip, source: Source, storage: Storage) -> Target:
     """Raises InputError, without the row's number, where the clip does not fit its source or its truth."""
     if clip.problem:
         raise InputError(clip.problem)
     first, last = frame_range(clip, source)
     frames = None if last is None else last - first + 1
-    return fit_truth(clip, first, last, read_truth(clip.truth, storage, frames) if clip.truth else None)
+    truth = read_truth(clip.truth, storage, frames) if clip.truth else None
+    box = first_box(clip, truth)
+    last, truth = fit_truth(clip, first, last, truth)
+    return Target(first, last, box, truth)
 
 
-def frame_range(clip: Clip, source: "Source") -> tuple[int, int | None]:
+def frame_range(clip: Clip, source: Source) -> tuple[int, int | None]:
     first = clip.first_frame or 0 if clip.start_time is None else source.frame_at(clip.start_time)
     last = clip.last_frame if clip.end_time is None else source.frame_at(clip.end_time)
     if (length := source.length) is not None:
@@ -43,10 +44,10 @@ def frame_range(clip: Clip, source: "Source") -> tuple[int, int | None]:
     return first, last
 
 
-def fit_truth(clip: Clip, first: int, last: int | None, truth: Truth | None) -> Target:
-    box = first_box(clip, truth)
+def fit_truth(clip: Clip, first: int, last: int | None, truth: Truth | None) -> tuple[int | None, Truth | None]:
+    """The last frame, and the truth unless it is only a first box."""
     if truth is None or clip.truth is None or (len(truth.boxes) == 1 and last != first):
-        return Target(first, last, box, None)
+        return last, None
     rows = len(truth.boxes)
     # Some clips of NfS have one image more than boxes, and its toolkits drop that image.
     if last is None or (clip.truth.layout == "nfs" and first + rows == last):
@@ -59,7 +60,7 @@ def fit_truth(clip: Clip, first: int, last: int | None, truth: Truth | None) -> 
         raise InputError(
             f"{clip.truth.boxes} has {rows:,} boxes for the {frames:,} frames from {first} to {last}{advice}"
         )
-    return Target(first, last, box, truth)
+    return last, truth
 
 
 def first_box(clip: Clip, truth: Truth | None) -> Box:
@@ -71,12 +72,3 @@ def first_box(clip: Clip, truth: Truth | None) -> Box:
     if fault := box_fault((x, y, w, h)):
         raise InputError(f"{clip.truth.boxes} has no first box to start from: {fault}")
     return x, y, w, h
-
-
-def check_box(box: Box, width: int, height: int) -> None:
-    """Raises InputError unless some of the box's area is in the frame."""
-    x, y, w, h = box
-    if fault := box_fault((x, y, w, h)):
-        raise InputError(fault)
-    if x >= width or y >= height or x + w <= 0 or y + h <= 0:
-        raise InputError(f"the box {box_text((x, y, w, h))} lies outside the {width}x{height} frame")

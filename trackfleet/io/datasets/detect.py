@@ -43,10 +43,8 @@ def read_dataset(root: Folder, subset: str | None) -> Collection | None:
     parents = {posixpath.dirname(folder.url) for folder in folders}
     names = {clip.name for clip in collection.clips}
     broken = [
-        Clip(
-            posixpath.basename(url), url, problem=f"{url} has images, but not the ground truth files of {adapter.NAME}"
-        )
-        for url in strays
+        Clip(posixpath.basename(url), url, problem=problem)
+        for url, problem in strays.items()
         if subset is None and posixpath.dirname(url) in parents and posixpath.basename(url) not in names
     ]
     return replace(collection, clips=sorted(collection.clips + broken, key=_natural_order))
@@ -56,41 +54,36 @@ def _natural_order(clip: Clip) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", clip.name.casefold()))]
 
 
-def _search(root: Folder) -> tuple[dict[Adapter, list[Folder]], list[str]]:
-    """The claimed folders, and those of images that no adapter claims. One level is listed at a time."""
+def _search(root: Folder) -> tuple[dict[Adapter, list[Folder]], dict[str, str]]:
+    """The claimed folders, and what is wrong with those that seem to be broken sequences."""
     units: defaultdict[Adapter, list[Folder]] = defaultdict(list)
-    strays = []
+    strays: dict[str, str] = {}
 
-    def visit(url: str) -> tuple[Folder, Adapter | None]:
+    def visit(url: str) -> tuple[Folder, Adapter | None] | None:
         try:
             folder = root if url == root.url else Folder.at(url, root.storage)
-            return folder, next((adapter for adapter in ADAPTERS if adapter.claims(folder)), None)
-        except InputError:
-            if posixpath.basename(url) != "lost+found":
-                raise
-            return Folder(url, root.storage, frozenset(), frozenset()), None
+            adapter = next((adapter for adapter in ADAPTERS if adapter.claims(folder)), None)
+        except InputError as error:
+            strays[url] = str(error)
+            return None
+        if adapter is None and folder is not root and _holds_frames(folder):
+            strays[url] = f"{url} has images, but not the files of ground truth that the sequences beside it have"
+            return None
+        return folder, adapter
 
     level, visited = [root.url], 0
     for _ in range(MAX_DEPTH + 1):
         if (visited := visited + len(level)) > MAX_FOLDERS:
             raise InputError(f"{root.url} holds more than {MAX_FOLDERS:,} folders; name the dataset's own folder")
         below = []
-        for folder, adapter in root.each(visit, level):
+        for folder, adapter in filter(None, root.each(visit, level)):
             if adapter:
                 units[adapter].append(folder)
-            elif folder is not root and (
-                folder.folders & {"img", "color"} or _is_nfs_rate(folder) or _has_images(folder)
-            ):
-                strays.append(folder.url)
             else:
                 below += [folder.path(name) for name in sorted(folder.folders)]
         level = below
     return units, strays
 
 
-def _is_nfs_rate(folder: Folder) -> bool:
-    return bool(folder.folders) and folder.folders <= {"30", "240"}
-
-
-def _has_images(folder: Folder) -> bool:
-    return bool(folder.image_numbers())
+def _holds_frames(folder: Folder) -> bool:
+    return bool(folder.folders & {"img", "color", "30", "240"} or folder.image_numbers())

@@ -18,6 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 THREADS = 32
+_NOT_CONTENT = (".", "__MACOSX", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 _MAX_INDEX_BYTES = 16 << 20
 
 
@@ -33,7 +34,7 @@ class Folder:
     @classmethod
     def at(cls, url: str, storage: Storage) -> "Folder":
         try:
-            entries = [entry for entry in storage.list(url) if not entry.name.startswith((".", "__MACOSX"))]
+            entries = [entry for entry in storage.list(url) if not entry.name.startswith(_NOT_CONTENT)]
         except (FileNotFoundError, NotADirectoryError):
             entries = []
         except OSError as error:
