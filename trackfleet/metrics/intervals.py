@@ -1,9 +1,13 @@
 """How far a score could move on another sample of clips: a seeded bootstrap over clips."""
 
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+
+from trackfleet.metrics.aggregate import combine
+from trackfleet.metrics.geometry import Floats
 
 RESAMPLES = 2000
 MOST_UNITS = 500
@@ -22,25 +26,24 @@ class Bootstrap:
         random = np.random.default_rng(_SEED)
         self._units = units = min(clips, MOST_UNITS)
         self._unit_of_clip = random.permutation(clips) % units
-        self._counts = np.stack(
-            [np.bincount(draw, minlength=units) for draw in random.integers(units, size=(RESAMPLES, units))],
-            dtype=np.float64,
-        )
+        draws = random.integers(units, size=(RESAMPLES, units)) + units * np.arange(RESAMPLES)[:, None]
+        self._counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
 
-    def means(self, values: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The weighted mean of one value per clip in each resample; NaN in a resample that has no weight."""
-        totals = np.bincount(self._unit_of_clip, np.where(weights > 0, values * weights, 0))
-        with np.errstate(invalid="ignore"):
-            return (self._counts @ totals) / (self._counts @ np.bincount(self._unit_of_clip, weights))
+    def resample(self, clips: pa.Table, scores: Sequence[str]) -> dict[str, Floats]:
+        """Each of `scores` in every resample of a table from `clip_scores`."""
+        weights = clips["weight"].to_numpy()
+        units = {"weight": np.bincount(self._unit_of_clip, weights)}
+        for score in scores:
+            units[score] = np.bincount(self._unit_of_clip, weights * clips[score].to_numpy()) / units["weight"]
+        return {score: combine(pa.table(units), score, self._counts) for score in scores}
 
-    def interval(self, estimate: float, resampled: NDArray[np.float64]) -> tuple[float, float] | None:
+    def interval(self, estimate: float, resampled: Floats) -> tuple[float, float] | None:
         """The 95% interval of a score, or of a difference between two. One clip gives none.
 
         Plain percentiles are too narrow on few clips (on five they cover about 85%), so they are stretched about the
         estimate by as much as Student's interval is wider than the normal one: 6% on 30 clips, 1% on 200.
         """
-        resampled = resampled[np.isfinite(resampled)]
-        if self._units < 2 or not resampled.size:
+        if self._units < 2:
             return None
         stretch = (self._units / (self._units - 1)) ** 0.5 * _student(self._units - 1) / _NORMAL
         tail = int(0.025 * resampled.size)
