@@ -1,10 +1,12 @@
 """A manifest: a table with one row per target."""
 
+import gc
 import math
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import repeat
 from typing import Any
 
@@ -30,6 +32,19 @@ _TIMES = ("start_time", "end_time")
 FIELDS = ("clip", "source", "groundtruth", *_SIZED, *_CORNERS, *_FRAMES, *_TIMES, "attributes")
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Rows form no cycles, and searching a million of them for some would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def read_manifest(url: str, storage: Storage, columns: Mapping[str, str]) -> Collection:
     """`columns` maps our names to the manifest's. Raises InputError where no row could be read."""
     renamed = _renamed(columns)
@@ -146,7 +161,7 @@ class _Rows:
             self._column("clip", _name),
             self._column("source", lambda text: (_public(text), self._locate(text)) if text else None),
             self._column("groundtruth", lambda text: (_public(text), TruthFiles(self._locate(text))) if text else None),
-            zip(*(self._column(field, numbers.pixels) for field in (_CORNERS if corners else _SIZED)), strict=False),
+            zip(*(self._pixels(field) for field in (_CORNERS if corners else _SIZED)), strict=False),
             *(self._column(field, numbers.frame) for field in _FRAMES),
             *(self._column(field, numbers.seconds) for field in _TIMES),
             self._column("attributes", _tags),
@@ -182,6 +197,16 @@ class _Rows:
                 cells = self._cells[field]
                 sample = cells.filter(pc.match_substring(cells, mark))[:10_000].to_pylist()
                 yield from (cell for cell in sample if field not in _FRAMES or cell[-4:-3] != mark)
+
+    def _pixels(self, field: str) -> Iterator[float | None]:
+        """Coordinates seldom repeat, so a column of plain numbers is converted as a whole."""
+        if field in self._cells and self._numbers.mark == ".":
+            with suppress(pa.ArrowInvalid):
+                values = self._cells[field].cast(pa.float64()).to_numpy()
+                if not np.isnan(values).any():
+                    del self._cells[field]
+                    return iter(values.data)  # type: ignore[arg-type]
+        return self._column(field, self._numbers.pixels)
 
     def _column(self, field: str, parse: Callable[[str], Any]) -> Iterator[Any]:
         if field not in self._cells:

@@ -80,7 +80,7 @@ def _delimited(lines: io.TextIOWrapper, url: str, is_header: Callable[[list[str]
                 ):
                     raise InputError(f"{url}, row {start}: a quotation mark is not closed, and swallows later rows")
                 if len(cells) != width:
-                    if content.startswith("#") and len(cells) < width:
+                    if cells[0].startswith("# ") and len(cells) < width:
                         continue
                     if "".join(cells[width:]).strip():
                         problems[len(rows)] = (

@@ -189,11 +189,17 @@ def _rows(text: str, name: str) -> tuple[Header, list[tuple[int, list[str]]]]:
             rows.append((number, cells))
         elif found := _header(line):
             header, has_header, rows = found, True, []
-        elif not has_header and re.search("[,;\t]", line) and len(cells := _cells(line, 4)) == 4 and all(cells):
+        elif not has_header and _names_other_columns(line):
             raise InputError(f"{name}, line {number}: name the columns x, y, w, h or x1, y1, x2, y2: {shown(line)}")
         else:
             rows.clear()
     return header, rows
+
+
+def _names_other_columns(line: str) -> bool:
+    """A header such as cx, cy, w, h, which must not pass for a title."""
+    cells = _cells(line.strip("# "), 4)
+    return len(cells) == 4 and all(cells) and bool(re.search(r"[,;\t]|\b(w|h|width|height)\b", line, re.IGNORECASE))
 
 
 def _is_text(words: list[str]) -> bool:

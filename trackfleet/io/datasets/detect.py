@@ -86,4 +86,4 @@ def _search(root: Folder) -> tuple[dict[Adapter, list[Folder]], dict[str, str]]:
 
 
 def _holds_frames(folder: Folder) -> bool:
-    return bool(folder.folders & {"img", "color", "30", "240"} or folder.image_numbers())
+    return folder.has_frames or bool(folder.folders & {"img", "color", "30", "240"})

@@ -11,6 +11,7 @@ from typing import TypeVar
 from trackfleet.errors import InputError, UsageError
 from trackfleet.io.cells import cannot_read, decode, listed, read_file
 from trackfleet.io.clips import Clip
+from trackfleet.io.media.naming import IMAGE_SUFFIXES, frame_names
 from trackfleet.io.storage import Storage, is_local, join
 from trackfleet.io.truth import read_flags
 
@@ -58,17 +59,23 @@ class Folder:
     def stems(self, suffix: str) -> list[str]:
         return sorted(name[: -len(suffix)] for name in self.files if name.lower().endswith(suffix))
 
+    @property
+    def has_frames(self) -> bool:
+        """Whether some image is named by a number alone, as in every dataset."""
+        return any(name.lower().endswith(IMAGE_SUFFIXES) and name.partition(".")[0].isdecimal() for name in self.files)
+
     def image_numbers(self) -> list[int]:
-        """The number in each image's name, in the order in which the images are shown."""
-        found = (re.fullmatch(r"(\d+)\.(?:jpe?g|png|bmp)", name, re.IGNORECASE) for name in self.files)
-        return sorted(int(name[1]) for name in found if name)
+        """The number in each frame's name, in the order in which the frames are shown."""
+        if not any(name.lower().endswith(IMAGE_SUFFIXES) for name in self.files):
+            return []
+        return [int(re.findall(r"\d+", f"0 {name}")[-1]) for name in frame_names(self.files, self.url)]
 
     def positions(self, first: int, last: int) -> tuple[int, int]:
         """Where the images numbered `first` and `last` are. Without any image, where a whole folder would have them."""
         numbers = self.image_numbers()
         if not numbers:
             return first - 1, last - 1
-        if (count := sum(first <= number <= last for number in numbers)) != last - first + 1 or first > last:
+        if (count := len({n for n in numbers if first <= n <= last})) != last - first + 1 or first > last:
             raise InputError(f"{self.url} should hold the images numbered {first} to {last}, but has {count} of them")
         return numbers.index(first), numbers.index(last)
 

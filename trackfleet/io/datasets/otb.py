@@ -77,7 +77,7 @@ def collect(root: Folder, clips: list[Clip], subset: str | None) -> Collection:
         names = {facts.name for facts in table().values() if subset in facts.subsets}
         clips = with_missing([clip for clip in clips if clip.name in names], names, root, f"OTB-{subset}")
     notes = []
-    if any(clip.name == "Tiger1" and clip.first_frame == 5 for clip in clips):
+    if any(clip.name == "Tiger1" and not clip.problem for clip in clips):
         notes.append("Tiger1 starts at its sixth image, as in OTB's own toolkit.")
     return Collection(f"OTB-{subset}" if subset else NAME, "otb", clips, notes=notes)
 

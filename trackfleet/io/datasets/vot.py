@@ -15,7 +15,7 @@ _ABSENT_ROW = re.compile(r"^\s*(?:nan|0\s*$)", re.IGNORECASE | re.MULTILINE)
 
 
 def claims(folder: Folder) -> bool:
-    has_images = "color" in folder.folders or "sequence" in folder.files or bool(folder.image_numbers())
+    has_images = "color" in folder.folders or "sequence" in folder.files or folder.has_frames
     return has_images and any(_TRUTH.fullmatch(name) for name in folder.files)
 
 
