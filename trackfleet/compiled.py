@@ -32,3 +32,7 @@ event.register("numba:compiler_lock", _compiling)
 def clock() -> float:
     """Seconds on a clock that stands still while kernels are compiled or loaded."""
     return time.perf_counter() - (_compiling.duration if _compiling.done else 0.0)
+
+
+def is_compiling() -> bool:
+    return bool(_compiling._depth)

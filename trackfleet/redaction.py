@@ -2,8 +2,8 @@
 
 import re
 
-_USER = re.compile(r"(?<=://)[^/\s@]+@")
-_QUERY = re.compile(r"(https?://[^\s?\"]+)\?[^\s\",]+")
+_USER = re.compile(r"(?<=://)[^/\s]+@")
+_QUERY = re.compile(r"(://[^\s?\"]+)\?[^\s\",=]+=[^\s\",]*")
 
 
 def redact(text: str) -> str:

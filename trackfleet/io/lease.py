@@ -27,7 +27,7 @@ class Lease:
     """Holds an output folder until it is released."""
 
     def __init__(self, output: Output) -> None:
-        self._output = output
+        self._output = output.with_patience(0)
         previous = _generations(output)
         if previous:
             _wait_until_free(output, previous[-1])
@@ -45,18 +45,16 @@ class Lease:
     def release(self, state: str) -> None:
         self._released.set()
         self._heart.join(HEARTBEAT_SECONDS)
-        impatient = self._output._replace(storage=self._output.storage.with_patience(0))
         with suppress(JobStoppedError):  # Then the next driver waits out the silence.
-            impatient.write_json(_name(self.generation), self._record(state))
+            self._output.write_json(_name(self.generation), self._record(state))
 
     def _record(self, state: str) -> dict[str, Any]:
         return {"state": state, "updated": time.time(), **self._identity, **self.progress}
 
     def _beat(self) -> None:
-        impatient = self._output._replace(storage=self._output.storage.with_patience(0))
         while not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(JobStoppedError):  # The job's own writes decide whether it must stop.
-                impatient.write_json(_name(self.generation), self._record("running"))
+                self._output.write_json(_name(self.generation), self._record("running"))
 
 
 def check_held(output: Output, generation: int) -> None:

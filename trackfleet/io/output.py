@@ -33,6 +33,9 @@ class Output(NamedTuple):
     url: str
     storage: Storage
 
+    def with_patience(self, seconds: float) -> "Output":
+        return Output(self.url, self.storage.with_patience(seconds))
+
     def locate(self, name: str) -> str:
         return join(self.url, name)
 
@@ -86,6 +89,12 @@ class Output(NamedTuple):
             raise UsageError(f"{self.locate(MANIFEST)} was not written by trackfleet: choose another output folder")
         if manifest["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{self.url} has format version {manifest['format_version']}: upgrade trackfleet")
+        return manifest
+
+    def own_manifest(self) -> dict[str, Any]:
+        manifest = self.manifest()
+        if manifest is None:
+            raise UsageError(f"{self.url} is not the output of a run: it has no {MANIFEST}")
         return manifest
 
     def check_ownership(self) -> None:

@@ -17,6 +17,8 @@ from trackfleet.io.tables import FAILURES, RESULT_KEY, RUN_FACTS, TRAJECTORIES, 
 
 IMPORTED = "imported"
 """The fingerprint of results that other programs computed."""
+IDENTITY_COLUMNS = [*RESULT_KEY, "fingerprint"]
+"""The columns of the metrics that say what is done."""
 
 
 def fingerprint(clip_digest: str, tracker_digest: str) -> str:
@@ -39,9 +41,7 @@ class Results:
     @classmethod
     def open(cls, url: str | os.PathLike[str], storage: Storage | None = None, protocol: str | None = None) -> Self:
         output = Output(absolute(url), storage or Storage())
-        manifest = output.manifest()
-        if manifest is None:
-            raise UsageError(f"{output.url} is not the output of a run: it has no run.json")
+        manifest = output.own_manifest()
         if "protocol" not in manifest:
             raise UsageError(f"no work has been planned in {output.url} yet")
         manifest["protocol"] = protocol or manifest["protocol"]

@@ -15,9 +15,9 @@ import trackfleet
 from trackfleet.errors import JobStoppedError, UsageError
 from trackfleet.io.clips import Collection
 from trackfleet.io.lease import Lease, check_held
-from trackfleet.io.ledger import tidy
+from trackfleet.io.ledger import read_records, tidy
 from trackfleet.io.output import MANIFEST, REPORT, SUMMARY, TARGETS_FILE, Commit, Output
-from trackfleet.io.results import Results
+from trackfleet.io.results import IDENTITY_COLUMNS, Results
 from trackfleet.io.storage import is_local
 from trackfleet.io.tables import FAILURES, FORMAT_VERSION, TARGETS
 from trackfleet.io.targets import updated_targets, with_frame_sizes
@@ -26,7 +26,7 @@ from trackfleet.redaction import redact
 from trackfleet.report.page import write_report
 
 _LIBRARIES = ("av", "numba", "numpy", "opencv-python-headless", "pyarrow", "ray", "s3fs", "scipy", "torch")
-_FAILURE_FLUSH_SECONDS = 10.0
+_FAILURE_FLUSH_SECONDS = 5.0
 
 
 @contextmanager
@@ -100,10 +100,13 @@ class Publisher:
         """Failures are written in batches. One that a crash loses is simply tried again."""
         if self._failures and (now or time.monotonic() - self._flushed > _FAILURE_FLUSH_SECONDS):
             check_held(self.output, self.lease.generation)
-            self.output.write_table(
-                self.next_commit().record("failures"), pa.Table.from_pylist(self._failures, FAILURES)
-            )
+            table = pa.Table.from_pylist(self._failures, FAILURES)
+            self.output.write_table(self.next_commit().record("failures"), table)
             self._failures, self._flushed = [], time.monotonic()
+
+    def stored_results(self) -> pa.Table:
+        """Which of the declared results are done."""
+        return Results(self.output, self.manifest, self._targets, read_records(self.output, IDENTITY_COLUMNS)).metrics
 
     def settle(self) -> Results:
         """Leave exactly one copy of every row, once no task is writing any more."""

@@ -6,7 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trackfleet.io.results import Results
-from trackfleet.metrics.aggregate import aggregate
+from trackfleet.io.tables import concatenate
+from trackfleet.jobs.recording import METRICS
+from trackfleet.metrics.aggregate import aggregate, columns_needed
 from trackfleet.metrics.rules import Rules, rules_named
 
 MOST_ATTRIBUTES = 100
@@ -15,8 +17,10 @@ MOST_ATTRIBUTES = 100
 def summarise(results: Results) -> dict[str, Any]:
     rules = rules_named(results.rules)
     trackers = {}
+    names = list(dict.fromkeys(["clip", "tracker", "frames", "seconds", "success_auc", *columns_needed(rules)]))
+    all_metrics = concatenate([results.metrics], METRICS).select(names)
     for label in results.manifest["trackers"]:
-        metrics = results.metrics.filter(pc.field("tracker") == label)
+        metrics = all_metrics.filter(pc.field("tracker") == label)
         failed = len(results.failures.filter(pc.field("tracker") == label))
         if len(metrics) or failed:
             trackers[label] = _tracker_summary(metrics, rules, results.targets) | {"failed": failed}

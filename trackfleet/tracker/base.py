@@ -108,6 +108,11 @@ class Follower(ABC):
         return 1
 
     @classmethod
+    def can_use_gpu(cls) -> bool:
+        """Asked on a worker that was given a GPU: whether the libraries installed there can drive it."""
+        return cls.wants_gpu
+
+    @classmethod
     def prepare(cls, settings: Any) -> str:
         """Make this machine ready, or raise UsageError. Returns a digest of the files that the settings name."""
         return ""

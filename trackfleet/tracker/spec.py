@@ -53,10 +53,7 @@ class TrackerSpec:
 
 
 def make_spec(name: str, given: Mapping[str, Any], label: str | None = None) -> TrackerSpec:
-    plugin = None if name in BUILT_IN else find_plugin(name)
-    if name not in BUILT_IN and plugin is None:
-        raise UsageError(f"unknown tracker {name!r}; {_choices(name, [*BUILT_IN, *plugin_entry_points()])}")
-    follower = plugin.follower_type() if plugin else follower_type(name)
+    follower, plugin = _find(name)
     try:
         values = follower.settings_type(**given).model_dump(mode="json")
     except ValidationError as error:
@@ -74,6 +71,34 @@ def parse_specs(texts: Iterable[str]) -> list[TrackerSpec]:
     if not specs:
         raise UsageError("no tracker was given")
     return list(specs.values())
+
+
+def catalogue() -> dict[str, Any]:
+    """Every tracker that can be named, with a line about it and its settings."""
+    found: dict[str, Any] = {}
+    for name in (*BUILT_IN, *plugin_entry_points()):
+        try:
+            follower, _ = _find(name)
+        except UsageError as error:
+            found[name] = {"description": str(error), "settings": {}}
+            continue
+        settings = {
+            key: {
+                "default": None if field.is_required() else field.default,
+                "description": " ".join((field.description or "").split()),
+            }
+            for key, field in follower.settings_type.model_fields.items()
+        }
+        found[name] = {"description": (follower.__doc__ or "").strip().partition("\n")[0], "settings": settings}
+    return found
+
+
+def _find(name: str) -> tuple[type[Follower], Plugin | None]:
+    if name in BUILT_IN:
+        return follower_type(name), None
+    if plugin := find_plugin(name):
+        return plugin.follower_type(), plugin
+    raise UsageError(f"unknown tracker {name!r}; {_choices(name, [*BUILT_IN, *plugin_entry_points()])}")
 
 
 def _expand(text: str) -> list[TrackerSpec]:

@@ -1,0 +1,3 @@
+from trackfleet.cli import main
+
+main()
