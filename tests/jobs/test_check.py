@@ -68,6 +68,7 @@ def test_every_problem_is_found_at_once(folder, monkeypatch):
         "nothing,gone.mp4,gone.txt": ["gone.mp4", "gone.txt does not exist"],
         "junk,junk.mp4,,1,2,0,4": ["has no area", "junk.mp4"],
         "whole,a.mkv,20.txt": [],
+        "early,a.mkv,6.txt": ["goes on after them; if the truth ends early, set last_frame to 5"],
         "beyond,a.mkv,21.txt": ["20"],
         "further,a.mkv,,1,2,3,4,0,99": ["20"],
     }
@@ -81,7 +82,7 @@ def test_every_problem_is_found_at_once(folder, monkeypatch):
     for problem, (_, cause) in zip(findings.problems, expected, strict=True):
         assert cause in problem.message.replace(str(folder), "")
     assert str(findings.problems[0]).startswith("row 4 (short): ")
-    assert (set(opened.values()), sum(finished)) == ({1}, 13)
+    assert (set(opened.values()), sum(finished)) == ({1}, 14)
     report = json.loads(json.dumps(findings.as_dict()))
-    assert [report[key] for key in ("clips", "ready", "with_truth", "sources", "frames")] == [13, 3, 2, 3, 10 + 15 + 20]
+    assert [report[key] for key in ("clips", "ready", "with_truth", "sources", "frames")] == [14, 3, 2, 3, 10 + 15 + 20]
     assert report["problems"][0]["clip"] == "short"

@@ -1,11 +1,13 @@
 """Finds every problem that can be found without tracking, and measures the work ahead."""
 
 import os
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 from trackfleet.errors import InputError
@@ -112,7 +114,7 @@ def _check_source(verdicts: list[_Verdict], storage: Storage) -> int:
         for verdict in pending:
             _check_clip(verdict, opened, storage)
         if opened:
-            _check_ends([verdict for verdict in pending if verdict.last is not None], *opened)
+            _check_ends(pending, opened[0])
     return len(verdicts)
 
 
@@ -135,22 +137,28 @@ def _check_clip(verdict: _Verdict, opened: tuple[Source, SourceInfo] | None, sto
     if opened is None or first is None:
         return
     with verdict.noting():
-        last, truth = fit_truth(clip, first, last, truth)
+        last, truth = fit_truth(clip, first, last, truth, opened[0])
     verdict.has_truth, verdict.estimated = truth is not None, last is None
     verdict.frames = max((opened[1].frames - 1 if last is None else last) - first + 1, 1)
     verdict.last = first if last is None else last
 
 
-def _check_ends(verdicts: list[_Verdict], source: Source, info: SourceInfo) -> None:
-    """Decodes the furthest frame needed. Where the length is a guess, the ends near it are tried as well."""
-    ends = sorted({verdict.last or 0 for verdict in verdicts})
-    doubtful = info.frames * 0.9 if source.length is None else source.length
-    for end in [end for end in ends[:-1] if end >= doubtful] + ends[-1:]:
+def _check_ends(verdicts: list[_Verdict], source: Source) -> None:
+    """Decodes the furthest frame needed and, if that fails, searches for the first clip that reaches too far."""
+
+    @cache
+    def fault(index: int) -> str | None:
         try:
-            for _ in source.frames(end, end):
-                pass
+            next(source.frames(index, index))
         except InputError as error:
-            for verdict in verdicts:
-                if (verdict.last or 0) >= end:
-                    verdict.messages.append(str(error))
-            return
+            return str(error)
+        return None
+
+    ends = sorted({verdict.last for verdict in verdicts if verdict.last is not None})
+    if not ends or not fault(ends[-1]):
+        return
+    # Where the length is known, no end lies past it, and one damaged frame says nothing about the others.
+    first_bad = ends[-1 if source.length else bisect_left(ends, True, key=lambda end: bool(fault(end)))]
+    for verdict in verdicts:
+        if verdict.last is not None and verdict.last >= first_bad and (message := fault(first_bad)):
+            verdict.messages.append(message)

@@ -25,7 +25,7 @@ def resolve(clip: Clip, source: Source, storage: Storage) -> Target:
     frames = None if last is None else last - first + 1
     truth = read_truth(clip.truth, storage, frames) if clip.truth else None
     box = first_box(clip, truth)
-    last, truth = fit_truth(clip, first, last, truth)
+    last, truth = fit_truth(clip, first, last, truth, source)
     return Target(first, last, box, truth)
 
 
@@ -44,23 +44,33 @@ def frame_range(clip: Clip, source: Source) -> tuple[int, int | None]:
     return first, last
 
 
-def fit_truth(clip: Clip, first: int, last: int | None, truth: Truth | None) -> tuple[int | None, Truth | None]:
-    """The last frame, and the truth unless it is only a first box."""
+def fit_truth(
+    clip: Clip, first: int, last: int | None, truth: Truth | None, source: Source | None = None
+) -> tuple[int | None, Truth | None]:
+    """The last frame, and the truth unless it is only a first box. `source` settles an open end."""
     if truth is None or clip.truth is None or (len(truth.boxes) == 1 and last != first):
         return last, None
     rows = len(truth.boxes)
+    advice = f"; if the truth ends early, set last_frame to {first + rows - 1}"
+    if last is None and source and _has_frame(source, first + rows):
+        raise InputError(f"{clip.truth.boxes} has {rows:,} boxes, but {clip.source} goes on after them{advice}")
     # Some clips of NfS have one image more than boxes, and its toolkits drop that image.
     if last is None or (clip.truth.layout == "nfs" and first + rows == last):
         last = first + rows - 1
     if rows != (frames := last - first + 1):
-        open_ended = clip.row is not None and clip.last_frame is None and clip.end_time is None
-        advice = (
-            f"; if the truth ends early, set last_frame to {first + rows - 1}" if open_ended and rows < frames else ""
-        )
+        if rows > frames or clip.row is None or clip.last_frame is not None or clip.end_time is not None:
+            advice = ""
         raise InputError(
             f"{clip.truth.boxes} has {rows:,} boxes for the {frames:,} frames from {first} to {last}{advice}"
         )
     return last, truth
+
+
+def _has_frame(source: Source, index: int) -> bool:
+    try:
+        return any(source.frames(index, index))
+    except InputError:
+        return False
 
 
 def first_box(clip: Clip, truth: Truth | None) -> Box:
