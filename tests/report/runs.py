@@ -1,9 +1,11 @@
 """Output folders with known scores, written as a job writes them."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from trackfleet.io.clips import Clip, Collection, Truth
-from trackfleet.io.output import Output
+from trackfleet.io.output import TARGETS_FILE, Output
 from trackfleet.io.results import Results, fingerprint
 from trackfleet.io.storage import Storage
 from trackfleet.jobs.publishing import publishing
@@ -45,4 +47,25 @@ def make_run(
                     trajectory.finish(mark, "end", frames / (100 * len(label)), "cpu", (320, 240))
         recorder.commit()
         publisher.publish()
+    return Results.open(folder)
+
+
+def make_large_run(folder, copies, **options):
+    """A run of 500 clips, one in ten of them failed, and `copies` - 1 more commits like it under other names."""
+    shares = np.random.default_rng(0).uniform(0.1, 1, 500)
+    outcomes = {f"0-{n}": f"row {n}: /data/{n}.mp4 is damaged" if n % 10 == 0 else shares[n] for n in range(500)}
+    tags = {clip: (f"tag{n % 7}", f"camera{n % 150}") for n, clip in enumerate(outcomes)}
+    output = make_run(folder, {"kcf": outcomes}, attributes=tags, **options).output
+
+    def renamed(table, copy):
+        return table.set_column(0, "clip", pc.replace_substring(table["clip"], "0-", f"{copy}-"))
+
+    for kind in ("trajectories", "metrics", "failures"):
+        ((commit, name),) = output.commit_files(kind)
+        table = output.read_table(name)
+        for copy in range(1, copies):
+            later = commit._replace(generation=commit.generation + copy)
+            output.write_table(later.part(0) if kind == "trajectories" else later.record(kind), renamed(table, copy))
+    targets = output.read_table(TARGETS_FILE)
+    output.write_table(TARGETS_FILE, pa.concat_tables(renamed(targets, copy) for copy in range(copies)))
     return Results.open(folder)

@@ -18,7 +18,7 @@ from trackfleet.report.timelines import MOST_CLIPS, Wanted, timelines
 
 Names = Mapping[Entry, Name]
 
-_MOST_ATTRIBUTES = 100
+_MOST_ATTRIBUTES = _MOST_PAIRED = 100
 _PLOTS = (
     ("success", "success_auc", "Success", "Overlap threshold", "Success rate"),
     ("precision", "precision", "Precision", "Location error threshold (pixels)", "Precision"),
@@ -127,12 +127,12 @@ def _long_term_plot(ranking: Ranking, names: Names) -> Iterator[Chart]:
 
 
 def _differences(ranking: Ranking, names: Names) -> Table:
-    standings = ranking.standings
+    standings = ranking.standings[:_MOST_PAIRED]
     rows = (
         [row.rank, names[row.entry], *(None if row is other else ranking.difference(row, other) for other in standings)]
         for row in standings
     )
-    columns = [Column("Rank", "count"), Column("Tracker", "name"), *_tracker_columns(ranking, "difference")]
+    columns = [Column("Rank", "count"), Column("Tracker", "name"), *_tracker_columns(standings, "difference")]
     caption = (
         f"{_score_title(ranking)} of the row minus that of the column, with its paired 95% interval. A coloured cell's "
         "interval leaves out zero. Between equally good trackers, about one cell in twenty is coloured by chance."
@@ -141,10 +141,10 @@ def _differences(ranking: Ranking, names: Names) -> Table:
     return Table("differences", "Paired differences", columns, rows, len(standings), caption, False, shown, shown + 2)
 
 
-def _tracker_columns(ranking: Ranking, kind: Kind) -> list[Column]:
+def _tracker_columns(standings: Sequence[Standing], kind: Kind) -> list[Column]:
     """Where labels are too long to head a column of the page, ranks stand for them."""
-    long = any(len(standing.entry.label) > 18 for standing in ranking.standings) and len(ranking.standings) > 3
-    return [Column(each.entry.label, kind, f"#{each.rank}" if long else "") for each in ranking.standings]
+    long = any(len(standing.entry.label) > 18 for standing in standings) and len(standings) > 3
+    return [Column(each.entry.label, kind, f"#{each.rank}" if long else "") for each in standings]
 
 
 def _attributes(ranking: Ranking, names: Names) -> Iterator[Table]:
@@ -188,6 +188,6 @@ def _clips(ranking: Ranking, names: Names) -> Iterator[Table | Figure]:
         "truth from 0 to 1, under its score on the clip. Gaps are frames without a visible target."
     )
     yield from timelines("Worst clips", "worst", caption, "iou", wanted, names)
-    columns = [Column("Clip", "name"), Column("Mean", "score"), *_tracker_columns(ranking, "shaded")]
+    columns = [Column("Clip", "name"), Column("Mean", "score"), *_tracker_columns(standings, "shaded")]
     rows = ([clips[row].as_py(), float(means[row]), *scores[row].tolist()] for row in order)
     yield Table("clips", "Scores by clip", columns, rows, len(order), f"{title}, the hardest clip first.", folded=True)

@@ -33,7 +33,9 @@ CHARACTER_WIDTH, LINE_HEIGHT = 0.0175, 0.048
 """The size of a legend's text, as shares of the plotting area."""
 
 MOST_DRAWN = 60
+_STRIP = 0.52
 _LANE_POINTS = 120
+_LOG_STEPS = ((1, (1, 1.5, 2, 3, 5, 7)), (2.2, (1, 2, 5)), (3.5, (1, 3)), (math.inf, (1,)))
 
 
 class Curve(NamedTuple):
@@ -83,7 +85,12 @@ def speed_chart(title: str, y_label: str, speeds: Sequence[Speed]) -> Chart:
     named = [speed for speed in speeds if speed.name.style != MUTED]
     short = all(len(speed.name.label) <= 18 for speed in named)
     labels = [shorten(speed.name.label, 18) if short else f"#{speed.rank}" for speed in named]
-    return Chart("speed", title, x, y, lines=bars, points=points, texts=_place_labels(labels, points, x, y))
+    key = [
+        Line(np.empty(0), np.empty(0), Style(speed.name.style.color), f"{label} {shorten(speed.name.label, 48)}")
+        for label, speed in zip(labels, named, strict=True)
+        if not short
+    ]
+    return Chart("speed", title, x, y, lines=bars + key, points=points, texts=_place_labels(labels, points, x, y))
 
 
 def timeline_chart(name: str, title: str, x_label: str, lanes: Sequence[Lane]) -> Chart:
@@ -95,12 +102,12 @@ def timeline_chart(name: str, title: str, x_label: str, lanes: Sequence[Lane]) -
         frames, values = _thin(lane.frames, lane.values)
         known = np.flatnonzero(np.isfinite(values))
         for stretch in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if known.size else ():
-            areas.append(Area(frames[stretch[[0, -1]]], np.full(2, base + 0.6), base, "#eceff3"))
-            areas.append(Area(frames[stretch], base + 0.6 * values[stretch].clip(0, 1), base, lane.name.style.color))
-        texts.append(Text(x.low, base + 0.77, shorten(lane.name.label, 48), "start"))
-        texts.append(Text(x.high, base + 0.77, f"{lane.score:.3f}", "end"))
+            areas.append(Area(frames[stretch[[0, -1]]], np.full(2, base + _STRIP), base, "#eceff3"))
+            areas.append(Area(frames[stretch], base + _STRIP * values[stretch].clip(0, 1), base, lane.name.style.color))
+        texts.append(Text(x.low, base + 0.72, shorten(lane.name.label, 48), "start"))
+        texts.append(Text(x.high, base + 0.72, f"{lane.score:.3f}", "end"))
     y = Axis("", 0, len(lanes), ())
-    return Chart(name, title, x, y, areas=areas, texts=texts, aspect=0.105 * len(lanes), grid=False)
+    return Chart(name, title, x, y, areas=areas, texts=texts, aspect=0.1 * len(lanes), grid=False)
 
 
 def _thin(frames: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -123,7 +130,7 @@ def _axis(label: str, low: float, high: float, least_step: float = 0) -> Axis:
 
 def _log_axis(label: str, logarithms: Sequence[float]) -> Axis:
     low, high = min(logarithms) - 0.25, max(logarithms) + 0.25
-    multiples = (1, 2, 5) if high - low < 2.2 else (1, 3) if high - low < 3.5 else (1,)
+    multiples = next(steps for decades, steps in _LOG_STEPS if high - low < decades)
     values = [m * 10.0**power for power in range(math.floor(low), math.ceil(high)) for m in multiples]
     return Axis(label, low, high, [(math.log10(v), f"{v:,.10g}") for v in values if low <= math.log10(v) <= high])
 

@@ -53,7 +53,9 @@ class Ranking:
     def difference(self, first: Standing, second: Standing) -> Estimate:
         """`first` minus `second`, with both scored on the same resamples."""
         value = self.headline(first).value - self.headline(second).value
-        return _estimate(self.bootstrap, value, first.resampled - second.resampled, least=-1.0)
+        # Rounding keeps floating-point noise from telling equal trackers apart.
+        resampled = (first.resampled - second.resampled).round(12)
+        return _estimate(self.bootstrap, round(value, 12), resampled, least=-1.0)
 
 
 def rank(comparison: Comparison) -> Ranking | None:
@@ -119,7 +121,7 @@ def _in_order(standings: Sequence[Standing], score: str) -> list[Standing]:
     """Best first. Of two with equal scores, the one that finished more clips ranks higher."""
 
     def merit(standing: Standing) -> tuple[float, int]:
-        return -standing.scores[score].value, -standing.finished
+        return -round(standing.scores[score].value, 12), -standing.finished
 
     ordered = sorted(standings, key=lambda standing: (merit(standing), standing.entry.label))
     merits = [merit(standing) for standing in ordered]
