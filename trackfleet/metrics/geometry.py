@@ -36,7 +36,6 @@ def slide_inside(boxes: Floats, frame_size: tuple[int, int]) -> Floats:
     return np.concatenate([corner, np.minimum(np.maximum(boxes[:, 2:], 0), frame_size - corner)], axis=1)
 
 
-@np.errstate(all="ignore")
 def crop(boxes: Floats, frame_size: tuple[int, int]) -> Floats:
     """The part of each box that lies in the frame."""
     corner = np.maximum(boxes[:, :2], 0)
@@ -48,7 +47,6 @@ def round_half_away(values: Floats) -> Floats:
     return np.copysign(np.floor(np.abs(values) + 0.5), values)
 
 
-@np.errstate(all="ignore")
 def resize(boxes: Floats, sizes: Floats) -> Floats:
     """Boxes of the given sizes about the same centres, in whole pixels."""
     return round_half_away(np.concatenate([boxes[:, :2] + boxes[:, 2:] / 2 - sizes / 2, sizes], axis=1))

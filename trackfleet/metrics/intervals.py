@@ -32,7 +32,7 @@ class Bootstrap:
     def resample(self, clips: pa.Table, scores: Sequence[str]) -> dict[str, Floats]:
         """Each of `scores` in every resample of a table from `clip_scores`."""
         weights = clips["weight"].to_numpy()
-        units = {"weight": np.bincount(self._unit_of_clip, weights)}
+        units: dict[str, np.ndarray] = {"weight": np.bincount(self._unit_of_clip, weights)}
         for score in scores:
             units[score] = np.bincount(self._unit_of_clip, weights * clips[score].to_numpy()) / units["weight"]
         return {score: combine(pa.table(units), score, self._counts) for score in scores}

@@ -75,6 +75,8 @@ class Rules:
     bounds: Literal["slide", "crop"] | None = None
     """How both boxes are brought into the frame before their overlap is taken."""
 
+    cuts_long_results: bool = False
+    """Whether an imported result may have more rows than the truth."""
     pool_frames: bool = False
     """Whether a clip weighs as much as its scored frames. Otherwise all clips weigh the same."""
 
@@ -111,6 +113,7 @@ RULES = {
             scores=("success_auc", "normalized_precision", "precision"),
             absent="miss",
             repeat_after="any NaN",
+            cuts_long_results=True,
         ),
         Rules(
             "got10k",
@@ -144,6 +147,7 @@ RULES = {
             absent="ignored",
             repeat_after=None,
             whole_pixels=True,
+            cuts_long_results=True,
         ),
         Rules(
             "long-term",

@@ -39,6 +39,7 @@ SCORE_FIELDS = pa.schema(
 _NO_SCORES = dict.fromkeys(SCORE_FIELDS.names)
 
 
+@np.errstate(all="ignore")
 def score_run(
     rules: Rules,
     run_name: str,

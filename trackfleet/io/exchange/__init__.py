@@ -1,0 +1,1 @@
+"""Results in the files that other toolkits write and read."""
