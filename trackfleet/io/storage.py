@@ -8,20 +8,21 @@ import random
 import stat
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 import fsspec
 
 from trackfleet.errors import JobStoppedError
+from trackfleet.io.remote_file import RemoteFile
 
 T = TypeVar("T")
 
-BLOCK_BYTES = 2 << 20
 _BAD_CREDENTIALS = {
     "ExpiredToken",
     "InvalidAccessKeyId",
@@ -78,13 +79,28 @@ class Storage:
                 return file.read(-1 if end is None else end - (start or 0))
         # With any other concurrency, s3fs first asks for the size.
         options = {"max_concurrency": 1} if url.startswith("s3://") else {}
-        return self._retry(url, lambda fs: fs.cat_file(url, start, end, **options))
+        return self._retry(url, lambda fs: fs.cat_file(url, start=start, end=end, **options))
 
-    def open(self, url: str) -> IO[bytes]:
-        """A seekable file that fetches only the blocks that are read."""
+    def read_ahead(self, folder: str, files: Sequence[Entry]) -> Generator[bytes]:
+        """Each of a folder's files in turn. From a store, a bounded number of the next ones is fetched meanwhile."""
+        urls = (join(folder, file.name) for file in files)
+        if is_local(folder) or not self._filesystem(folder).async_impl:
+            yield from map(self.read, urls)
+            return
+        from trackfleet.io.bulk import fetch_ahead
+
+        with closing(
+            fetch_ahead(self._filesystem(folder), zip(urls, (file.size for file in files), strict=True))
+        ) as ahead:
+            for file, data in zip(files, ahead, strict=True):
+                yield self.read(join(folder, file.name)) if data is None else data
+
+    def open(self, url: str, size: int | None = None) -> IO[bytes]:
+        """A seekable file that fetches only the blocks that are read. A known `size` saves a request."""
         if is_local(url):
             return open(url, "rb")
-        return io.BufferedReader(_RemoteFile(self, url, self.info(url).size))
+        size = self.info(url).size if size is None else size
+        return io.BufferedReader(RemoteFile(size, partial(self.read, url), partial(self._start_reading, url)))
 
     def info(self, url: str) -> Entry:
         if is_local(url):
@@ -107,7 +123,9 @@ class Storage:
                     with suppress(FileNotFoundError):  # Removed since the listing, or a dangling link.
                         entries.append(_local_entry(item.name, item.stat()))
             return entries
-        listing = self._retry(url, lambda fs: fs.ls(url, detail=True))
+        from trackfleet.io.bulk import list_s3
+
+        listing = self._retry(url, lambda fs: (url.startswith("s3://") and list_s3(fs, url)) or fs.ls(url, detail=True))
         own = self._filesystem(url)._strip_protocol(url).rstrip("/")
         return [_remote_entry(item) for item in listing if item["name"].rstrip("/") != own]
 
@@ -145,6 +163,12 @@ class Storage:
         except OSError as error:
             raise _unwritable(url, error) from error
 
+    def _start_reading(self, url: str, start: int, end: int) -> Future[bytes | None] | None:
+        from trackfleet.io.bulk import fetch_range
+
+        filesystem = self._filesystem(url)
+        return fetch_range(filesystem, url, start, end) if filesystem.async_impl else None
+
     def _filesystem(self, url: str) -> Any:
         return _filesystem(url.partition("://")[0], self.profile, self.endpoint)
 
@@ -163,33 +187,6 @@ class Storage:
                     raise JobStoppedError(f"{url} was out of reach for {self.patience:.0f} s: {cause}") from None
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 8)
-
-
-class _RemoteFile(io.RawIOBase):
-    """Keeps its last few blocks, since a video's index and its packets lie far apart."""
-
-    def __init__(self, storage: Storage, url: str, size: int) -> None:
-        self._size, self._position = size, 0
-        self._block = lru_cache(4)(lambda n: storage.read(url, n * BLOCK_BYTES, min((n + 1) * BLOCK_BYTES, size)))
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
-            return 0
-        number, offset = divmod(self._position, BLOCK_BYTES)
-        data = self._block(number)[offset : offset + len(buffer)]
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
 
 
 @lru_cache

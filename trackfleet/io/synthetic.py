@@ -37,7 +37,7 @@ class Scene:
     """
 
     def __init__(self, boxes: ArrayLike, size: Size = (640, 360), seed: int = 0, tower: Size | None = None) -> None:
-        self.boxes: NDArray[np.float64] = np.round(np.asarray(boxes, np.float64), 2)
+        self.boxes: NDArray[np.float64] = np.asarray(boxes, np.float64).round(2)
         self.size = width, height = size
         random = np.random.default_rng(seed)
         self._landscape = scenery.landscape(width + width // 4, height, random)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -72,6 +73,17 @@ class Source(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+@contextmanager
+def naming_faults(url: str) -> Iterator[None]:
+    """Turn the faults of one file into an InputError. Those of the whole store are not OSErrors, and pass."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{url} does not exist") from None
+    except OSError as error:
+        raise InputError(f"cannot read {url}: {error.strerror or error}") from None
 
 
 def ended_early(url: str, length: int, wanted: int) -> InputError:
