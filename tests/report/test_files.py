@@ -9,7 +9,7 @@ from tests.report.runs import make_run
 from trackfleet.errors import JobStoppedError, UsageError
 from trackfleet.io.storage import Storage
 from trackfleet.report.files import write_files
-from trackfleet.report.page import render_page
+from trackfleet.report.page import render_page, write_report
 
 
 def rows_of(path):
@@ -101,3 +101,13 @@ def test_datasets_of_one_name_get_files_of_their_own(tmp_path, quick):
     runs = [make_run(tmp_path / str(n), {"kcf": {"a": 0.5}}, dataset=name) for n, name in enumerate(("鸟", "车"))]
     write_files(runs, str(tmp_path), Storage())
     assert len(list((tmp_path / "report").glob("*.ranking.csv"))) == 2
+
+
+def test_a_report_goes_to_an_object_store_and_replaces_itself_there(tmp_path, s3, quick):
+    storage, out = Storage(), f"{s3}/comparison"
+    for dataset in ("birds", "cars"):
+        runs = [make_run(tmp_path / dataset, {"kcf": {"a": 0.5}}, dataset=dataset)]
+        page, urls = write_report(runs, out, storage), write_files(runs, out, storage)
+    assert b"<h2>cars</h2>" in storage.read(page)
+    stored = {f"{out}/report/{entry.name}" for entry in storage.list(f"{out}/report")}
+    assert stored == {*urls, f"{out}/report/.trackfleet.json"}

@@ -101,6 +101,8 @@ def _plots(ranking: Ranking, names: Names) -> Figure:
         caption += f" The best {len(STYLES)} trackers are named, and the next {len(drawn) - len(STYLES)} are grey."
     if speeds:
         caption += " Speed counts the time in the tracker only, without decoding."
+    if len({standing.entry.results.url for standing, _, _ in drawn if standing.fps}) > 1:
+        caption += " Speeds from different runs compare only if the machines were alike."
     if len(speeds) < len(drawn):
         caption += " Imported results have no speed."
     return Figure("Plots", charts, caption)
@@ -157,17 +159,15 @@ def _attributes(ranking: Ranking, names: Names) -> Iterator[Table]:
     members = [np.unique(owners[codes == code]) for code in commonest]
     if not members:
         return
-    rules = comparison.rules
-
-    def scores(standing: Standing) -> list[Cell]:
-        columns = standing.clips.select(["weight", *rules.scores])
-        return [float(combine(columns.take(clips), rules.headline, np.ones(len(clips)))) for clips in members]
-
-    headings = [
-        f"{tags.dictionary[code].as_py()} ({len(clips):,})" for code, clips in zip(commonest, members, strict=True)
-    ]
-    columns = [Column("Tracker", "name"), *(Column(heading, "shaded") for heading in headings)]
-    rows = ([names[standing.entry], *scores(standing)] for standing in ranking.standings)
+    rules, scores = comparison.rules, np.empty((len(ranking.standings), len(members)))
+    for row, standing in zip(scores, ranking.standings, strict=True):
+        needed = standing.clips.select(["weight", *rules.scores])
+        row[:] = [combine(needed.take(clips), rules.headline, np.ones(len(clips))) for clips in members]
+    columns = [Column("Tracker", "name")]
+    for code, clips, best in zip(commonest, members, scores.max(axis=0), strict=True):
+        heading = f"{tags.dictionary[code].as_py()} ({len(clips):,})"
+        columns.append(Column(heading, "shaded", best=best if len(scores) > 1 else None))
+    rows = [[names[standing.entry], *row] for standing, row in zip(ranking.standings, scores.tolist(), strict=True)]
     caption = f"{_score_title(ranking)} on the clips that have each attribute; their number is in brackets."
     if len(tally) > len(members):
         caption += f" These are the {len(members)} commonest of {len(tally):,} attributes."

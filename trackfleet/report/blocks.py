@@ -43,6 +43,8 @@ class Column(NamedTuple):
     kind: Kind
     brief: str = ""
     """What heads it on the page, where `heading` is too long."""
+    best: float | None = None
+    """The value that is set in bold."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ STYLES = (
 MUTED = Style("#b9bfc7")
 """For the trackers that rank too low to have a style of their own."""
 
-CHARACTER_WIDTH, LINE_HEIGHT = 0.0175, 0.048
+CHARACTER_WIDTH, LINE_HEIGHT = 0.0185, 0.046
 """The size of a legend's text, as shares of the plotting area."""
 
 MOST_DRAWN = 60
@@ -107,7 +107,7 @@ def timeline_chart(name: str, title: str, x_label: str, lanes: Sequence[Lane]) -
         texts.append(Text(x.low, base + 0.72, shorten(lane.name.label, 48), "start"))
         texts.append(Text(x.high, base + 0.72, f"{lane.score:.3f}", "end"))
     y = Axis("", 0, len(lanes), ())
-    return Chart(name, title, x, y, areas=areas, texts=texts, aspect=0.1 * len(lanes), grid=False)
+    return Chart(name, title, x, y, areas=areas, texts=texts, aspect=0.06 + 0.095 * len(lanes), grid=False)
 
 
 def _thin(frames: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -125,7 +125,8 @@ def _axis(label: str, low: float, high: float, least_step: float = 0) -> Axis:
     magnitude = 10 ** math.floor(math.log10((high - low) / 6))
     step = max(least_step, next(m * magnitude for m in (1, 2, 5, 10) if (high - low) / (m * magnitude) < 6.01))
     ticks = np.arange(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1) * step
-    return Axis(label, low, high, [(float(tick), f"{tick:,.10g}") for tick in ticks])
+    decimals = max(0, -math.floor(math.log10(step) + 1e-6))
+    return Axis(label, low, high, [(float(tick), f"{tick:,.{decimals}f}") for tick in ticks])
 
 
 def _log_axis(label: str, logarithms: Sequence[float]) -> Axis:
@@ -146,7 +147,7 @@ def _emptiest_corner(lines: Sequence[Line], x_high: float) -> Place:
     width, height = (size + 0.02 for size in legend_size(lines))
     x = np.concatenate([line.x for line in lines]) / x_high
     y = np.concatenate([line.y for line in lines])
-    hidden: dict[Place, float] = {
+    hidden: dict[Place, np.floating] = {
         "lower left": np.mean((x < width) & (y < height)),
         "lower right": np.mean((x > 1 - width) & (y < height)),
         "upper right": np.mean((x > 1 - width) & (y > 1 - height)),

@@ -60,20 +60,20 @@ def _draw_frame(axes: Axes, chart: Chart) -> None:
 def _draw_marks(axes: Axes, chart: Chart) -> None:
     for area in chart.areas:
         axes.fill_between(area.x, area.base, area.y, color=area.color, linewidth=0)
-    handles, labels = [], []
+    entries = []
     for line in reversed(chart.lines):
         color, dashes = line.style
         drawn = axes.plot(line.x, line.y, color=color, dashes=dashes, lw=1.5 if line.label else 0.7, clip_on=False)
         if line.label:
-            handles.insert(0, drawn[0])
-            labels.insert(0, line.label)
+            entries.append((drawn[0], line.label))
     for point in reversed(chart.points):
         axes.plot(point.x, point.y, "o", color=point.color, markeredgecolor="white", markersize=7, clip_on=False)
     halo = [withStroke(linewidth=2, foreground="white")] if chart.grid else []
     for text in chart.texts:
         side = "left" if text.anchor == "start" else "right"
         axes.text(text.x, text.y, text.text, ha=side, va="center", path_effects=halo)
-    if handles:
+    if entries:
+        handles, labels = zip(*reversed(entries), strict=True)
         below = {"loc": "upper left", "bbox_to_anchor": (-0.02, -0.13), "frameon": False}
         # Labels are set afterwards, because a legend drops those that begin with an underscore.
         legend = axes.legend(

@@ -15,7 +15,7 @@ class Layout:
     def __init__(self, chart: Chart) -> None:
         self._chart = chart
         self.width = _WIDTH
-        self.left, self.right = (46 if chart.y.ticks else 12), _WIDTH - 14
+        self.left, self.right = (50 if chart.y.ticks else 12), _WIDTH - 14
         self.top = 28
         self.bottom = self.top + round(chart.aspect * (self.right - self.left))
         self.height = self.bottom + 40

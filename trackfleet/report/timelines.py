@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from trackfleet.metrics.geometry import Floats
 from trackfleet.metrics.protocols import RUN_NAMES
 from trackfleet.report.blocks import Figure, Name
 from trackfleet.report.charts import Lane, timeline_chart
@@ -27,34 +27,42 @@ def timelines(
     title: str, name: str, caption: str, column: str, wanted: Sequence[Wanted], names: Mapping[Entry, Name]
 ) -> Iterator[Figure]:
     """One figure with a chart per clip, or nothing where no clip can be drawn."""
-    charts, complete = [], True
+    shown = [Wanted(clip, scores[: _lanes_allowed(clip, scores[0][0])]) for clip, scores in wanted]
+    complete = all(len(fewer.scores) == len(each.scores) for fewer, each in zip(shown, wanted, strict=True))
+    shown = [each for each in shown if each.scores]
+    if not shown:
+        return
+    runs = _first_runs(shown, column)
+    charts = []
+    for number, (clip, scores) in enumerate(shown, 1):
+        lanes = [Lane(names[entry], *runs[clip, entry], score) for entry, score in scores]
+        charts.append(timeline_chart(f"{name}-{number}", shorten(clip, 44), "Frame", lanes))
+    caption += "" if complete else f" At most {_MOST_LANES} trackers are shown, and fewer on very long clips."
+    if (protocol := shown[0].scores[0][0].results.protocol) != "ope":
+        caption += f" The strips show the run {RUN_NAMES[protocol][0]}."
+    yield Figure(title, charts, caption)
+
+
+def _lanes_allowed(clip: str, entry: Entry) -> int:
+    rows = pc.sum(entry.rows["frames"].filter(pc.equal(entry.rows["clip"], clip))).as_py()
+    return min(_MOST_LANES, MOST_ROWS_READ // rows)
+
+
+def _first_runs(wanted: Sequence[Wanted], column: str) -> dict[tuple[str, Entry], tuple[Floats, Floats]]:
+    """The frames and values of each clip and tracker. Clips that want the same trackers of a folder share one pass."""
+    passes: dict[frozenset[Entry], list[str]] = defaultdict(list)
     for clip, scores in wanted:
-        rows = scores[0][0].rows
-        length = pc.sum(rows["frames"].filter(pc.equal(rows["clip"], clip))).as_py()
-        shown = scores[: min(_MOST_LANES, MOST_ROWS_READ // length)]
-        complete &= len(shown) == len(scores)
-        runs = _first_runs(clip, [entry for entry, _ in shown], column)
-        lanes = [
-            Lane(names[entry], runs[entry]["frame"].to_numpy(), runs[entry][column].to_numpy(), score)
-            for entry, score in shown
-        ]
-        if lanes:
-            charts.append(timeline_chart(f"{name}-{len(charts) + 1}", shorten(clip, 44), "Frame", lanes))
-    if charts:
-        caption += "" if complete else f" At most {_MOST_LANES} trackers are shown, and fewer on very long clips."
-        if (protocol := wanted[0].scores[0][0].results.protocol) != "ope":
-            caption += f" The strips show the run {RUN_NAMES[protocol][0]}."
-        yield Figure(title, charts, caption)
-
-
-def _first_runs(clip: str, entries: Sequence[Entry], column: str) -> dict[Entry, pa.Table]:
-    by_folder = defaultdict(list)
-    for entry in entries:
-        by_folder[entry.results.url].append(entry)
+        for url in {entry.results.url for entry, _ in scores}:
+            passes[frozenset(entry for entry, _ in scores if entry.results.url == url)].append(clip)
     runs = {}
-    for group in by_folder.values():
-        results = group[0].results
-        rows = results.trajectories([clip], [entry.tracker for entry in group])
-        rows = rows.select(["tracker", "frame", column]).filter(pc.equal(rows["run"], RUN_NAMES[results.protocol][0]))
-        runs |= {entry: rows.filter(pc.equal(rows["tracker"], entry.tracker)).sort_by("frame") for entry in group}
+    for entries, clips in passes.items():
+        results, by_tracker = next(iter(entries)).results, {entry.tracker: entry for entry in entries}
+        for batch in results.trajectory_batches(by_tracker, clips):
+            rows = batch.select(["clip", "tracker", "frame", column])
+            rows = rows.filter(pc.equal(batch["run"], RUN_NAMES[results.protocol][0]))
+            for clip in rows["clip"].unique():
+                of_clip = rows.filter(pc.equal(rows["clip"], clip))
+                for tracker in of_clip["tracker"].unique():
+                    run = of_clip.filter(pc.equal(of_clip["tracker"], tracker)).sort_by("frame")
+                    runs[clip.as_py(), by_tracker[tracker.as_py()]] = run["frame"].to_numpy(), run[column].to_numpy()
     return runs
