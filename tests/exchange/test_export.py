@@ -111,3 +111,9 @@ def test_the_tracker_and_format_must_be_clear(tmp_path):
             export_results(out, format, tmp_path / "text", tracker=tracker)
     export_results(out, "text", tmp_path / "text", tracker="two")
     assert (np.loadtxt(tmp_path / "text/a.txt", delimiter=",") == BOXES + 1).all()
+
+
+@pytest.mark.parametrize("format", ["text", "got10k"])
+def test_a_place_that_cannot_be_written(tmp_path, format):
+    with pytest.raises(UsageError, match="cannot write"):
+        export_results(record(tmp_path / "out", {"a": BOXES}), format, tmp_path / "out/run.json/export")

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -107,7 +109,8 @@ def test_long_term_scores_without_a_confidence_select_every_frame():
 def test_long_term_f_equals_the_obvious_scorer(clips):
     metrics = metrics_of("long-term", clips)
     expected = reference.long_term(clips)[0]
-    assert aggregate(metrics, RULES["long-term"])["long_term_f"] == approx(expected, abs=1e-9)
+    with mock.patch("trackfleet.metrics.aggregate._LEVEL_BATCH_CLIPS", 2):
+        assert aggregate(metrics, RULES["long-term"])["long_term_f"] == approx(expected, abs=1e-9)
     _, precision, recall = long_term_curve(metrics, RULES["long-term"])
     assert (precision[0], recall[0]) == (1, 0) and (np.diff(recall) >= 0).all()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from trackfleet.errors import UsageError
+from trackfleet.errors import JobStoppedError, UsageError
 from trackfleet.io.cells import cannot_read, listed
 from trackfleet.io.exchange.file_names import file_stems
 from trackfleet.io.exchange.writing import FORMATS, Files, Pass, write_folder, write_zip
@@ -68,7 +68,11 @@ def export_results(
         else:
             write_folder(out, paths, files, storage)
     except OSError as error:
-        raise UsageError(cannot_read(out, error)) from None
+        raise UsageError(cannot_read(error.filename or out, error)) from None
+    except JobStoppedError as error:
+        if isinstance(error.__cause__, OSError):  # A place that cannot be written leaves no job to resume.
+            raise UsageError(str(error)) from None
+        raise
 
     notes = []
     if layout.test_clips not in (None, len(stems)):

@@ -3,7 +3,8 @@
 The runs of a clip are pooled by frames. Rows without scored frames are ignored.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from trackfleet.metrics.scoring import CURVES, FRAME_SCORES, LEVEL_COLUMNS
 
 _LONG_TERM_SCORES = ("long_term_f", "long_term_precision", "long_term_recall")
 _CURVE_BATCH_ROWS = 8192
+_LEVEL_BATCH_CLIPS = 1024
 
 
 class MeanCurve(NamedTuple):
@@ -53,10 +55,9 @@ def clip_scores(metrics: pa.Table, rules: Rules) -> pa.Table:
     if rules.long_term:
         precision = recall = np.zeros(0)
         if len(runs.rows):
-            levels = runs.levels()
-            curve = long_term.sweep(*levels, runs.clip_frames)
+            curve = runs.sweep()
             best = curve.thresholds[long_term.f_score(curve.precision, curve.recall).argmax()]
-            precision, recall = long_term.at_threshold(*levels, runs.clip_frames, best)
+            precision, recall = np.hstack([long_term.at_threshold(batch, best) for batch in runs.batches()])
         columns.update(zip(_LONG_TERM_SCORES, (long_term.f_score(precision, recall), precision, recall), strict=True))
     return pa.table(columns)
 
@@ -93,7 +94,7 @@ def mean_curves(metrics: pa.Table, rules: Rules) -> Mapping[str, MeanCurve]:
 def long_term_curve(metrics: pa.Table, rules: Rules) -> long_term.LongTermCurve | None:
     """Precision against recall. None under other rules, or where no clip has truth."""
     runs = _Runs(metrics, rules)
-    return long_term.sweep(*runs.levels(), runs.clip_frames) if rules.long_term and len(runs.rows) else None
+    return runs.sweep() if rules.long_term and len(runs.rows) else None
 
 
 class _Runs:
@@ -118,12 +119,23 @@ class _Runs:
     def column(self, name: str) -> pa.ChunkedArray:
         return self.metrics[name].take(self.rows)
 
-    def levels(self) -> tuple[long_term.Levels, NDArray[np.intp]]:
-        """Every clip's levels, the highest confidence first, and the clip of each."""
-        lengths = pc.list_value_length(self.metrics["level_frames"]).take(self.rows).to_numpy()
-        clips = np.repeat(self.clips, lengths)
-        columns = [pc.list_flatten(self.column(name)).to_numpy() for name in LEVEL_COLUMNS]
-        if len(self.clips) > len(self.clip_names):
-            order = np.lexsort((-columns[0], clips))
-            columns = [column[order] for column in columns]
-        return long_term.Levels(*columns), clips
+    def sweep(self) -> long_term.LongTermCurve:
+        frames = pc.sum(pc.list_flatten(self._levels["level_frames"])).as_py()
+        return long_term.sweep(self.batches(), long_term.shared_thresholds(self.batches(), frames))
+
+    def batches(self) -> Iterator[long_term.Batch]:
+        for first in range(0, len(self.clip_names), _LEVEL_BATCH_CLIPS):
+            visible = self.clip_frames[first : first + _LEVEL_BATCH_CLIPS]
+            span = slice(*np.searchsorted(self.clips, [first, first + len(visible)]))
+            rows = self._levels.take(self.rows[span])
+            clips = np.repeat(self.clips[span] - first, pc.list_value_length(rows["level_frames"]).to_numpy())
+            columns = [pc.list_flatten(column).to_numpy() for column in rows.columns]
+            if len(rows) > len(visible):  # Merge the levels of each clip's runs.
+                order = np.lexsort((-columns[0], clips))
+                columns = [column[order] for column in columns]
+            yield long_term.Batch(long_term.Levels(*columns), clips, visible)
+
+    @cached_property
+    def _levels(self) -> pa.Table:
+        """In one chunk, or Arrow would join the chunks again for every batch."""
+        return self.metrics.select(LEVEL_COLUMNS).combine_chunks()

@@ -3,6 +3,7 @@
 A run cannot know those thresholds, so it stores its frames and their summed overlap by level of confidence.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,16 @@ class Levels(NamedTuple):
     confidence: Floats
     frames: NDArray[np.int32]
     overlap: Floats
+
+
+class Batch(NamedTuple):
+    """The levels of some whole clips, one clip after another."""
+
+    levels: Levels
+    clips: NDArray[np.intp]
+    """Each level's clip, counted from 0."""
+    visible: Floats
+    """Each clip's number of frames that show the target."""
 
 
 class LongTermCurve(NamedTuple):
@@ -45,40 +56,44 @@ def f_score(precision: Floats, recall: Floats) -> Floats:
     return 2 * precision * recall / np.maximum(precision + recall, np.finfo(float).tiny)
 
 
-def sweep(levels: Levels, clips: NDArray[np.intp], visible: Floats) -> LongTermCurve:
-    """`clips` numbers each level's clip in rising order, and `visible` counts each clip's frames with a target.
-
-    Each level changes its clip's precision and recall by a step. Adding up steps needs no clips x thresholds array.
-    """
-    thresholds = _thresholds(levels)
-    first_passed = np.searchsorted(-thresholds, -levels.confidence)
-    starts = _group_starts(clips)
-    precision = _running_sums(levels.overlap, starts, clips) / _running_sums(levels.frames, starts, clips)
-    precision_steps = np.diff(precision, prepend=1.0)
-    precision_steps[starts] = precision[starts] - 1
-
-    def mean(steps: Floats) -> Floats:
-        return np.bincount(first_passed, steps, len(thresholds)).cumsum() / len(visible)
-
-    recall = mean(levels.overlap / visible[clips])
-    return LongTermCurve(thresholds, np.clip(1 + mean(precision_steps), 0, 1), np.minimum(recall, 1))
+def shared_thresholds(batches: Iterable[Batch], frames: int) -> Floats:
+    """Both infinities, and confidences evenly spaced by rank among all the `frames` that the batches hold."""
+    ranked, filled = np.empty(frames), 0
+    for levels, _, _ in batches:
+        values = np.repeat(levels.confidence, levels.frames)
+        ranked[filled : filled + len(values)] = values
+        filled += len(values)
+    ranked.sort()
+    ranked = ranked[::-1]
+    if frames > RANKED_THRESHOLDS:
+        margin = frames // RANKED_THRESHOLDS
+        ranked = ranked[np.linspace(margin, frames - margin, RANKED_THRESHOLDS).round().astype(int)]
+    return np.concatenate([[np.inf], ranked, [-np.inf]])
 
 
-def at_threshold(levels: Levels, clips: NDArray[np.intp], visible: Floats, threshold: float) -> tuple[Floats, Floats]:
+def sweep(batches: Iterable[Batch], thresholds: Floats) -> LongTermCurve:
+    """Each level changes its clip's precision and recall by a step, so no clips x thresholds array is needed."""
+    steps, count = np.zeros((2, len(thresholds))), 0
+    for levels, clips, visible in batches:
+        first_passed = np.searchsorted(-thresholds, -levels.confidence)
+        starts = _group_starts(clips)
+        precision = _running_sums(levels.overlap, starts, clips) / _running_sums(levels.frames, starts, clips)
+        changes = np.diff(precision, prepend=1.0)
+        changes[starts] = precision[starts] - 1
+        steps += [
+            np.bincount(first_passed, each, len(thresholds)) for each in (changes, levels.overlap / visible[clips])
+        ]
+        count += len(visible)
+    precision_change, recall = steps.cumsum(axis=1) / count
+    return LongTermCurve(thresholds, np.clip(1 + precision_change, 0, 1), np.minimum(recall, 1))
+
+
+def at_threshold(batch: Batch, threshold: float) -> tuple[Floats, Floats]:
     """Each clip's precision and recall."""
+    levels, clips, visible = batch
     selected = levels.confidence >= threshold
     frames, overlap = (np.bincount(clips, values * selected) for values in (levels.frames, levels.overlap))
     return np.where(frames > 0, overlap / np.maximum(frames, 1), 1.0), overlap / visible
-
-
-def _thresholds(levels: Levels) -> Floats:
-    ranked = np.repeat(levels.confidence, levels.frames)
-    ranked.sort()
-    ranked = ranked[::-1]
-    if len(ranked) > RANKED_THRESHOLDS:
-        margin = len(ranked) // RANKED_THRESHOLDS
-        ranked = ranked[np.linspace(margin, len(ranked) - margin, RANKED_THRESHOLDS).round().astype(int)]
-    return np.concatenate([[np.inf], ranked, [-np.inf]])
 
 
 def _group_starts(values: NDArray) -> NDArray[np.intp]:
