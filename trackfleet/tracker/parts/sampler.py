@@ -13,7 +13,7 @@ from trackfleet.tracker.parts.arrays import Pixels
 from trackfleet.tracker.parts.pose import Pose, Window
 
 _PIXELS_PER_STEP = 1.5
-_MARGIN = 0.06
+_MARGIN = 1.05
 _BILINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _GRAY_TOLERANCE = 3
 
@@ -29,47 +29,62 @@ class View:
         height, width = frame.shape[:2]
         self._stride = stride = max(1, round(step / _PIXELS_PER_STEP))
         # From here on, positions count the pixels of frame[::stride, ::stride].
-        self._last_row, self._last_column = (height - 1) // stride, (width - 1) // stride
-        self._top = self._left = 0
-        self._bottom = self._right = -1
+        self._rows, self._columns = (height - 1) // stride + 1, (width - 1) // stride + 1
+        self._top = self._left = self._bottom = self._right = 0
         self._pixels: Pixels
-
-    def patch(self, x: float, y: float, step: float, shape: tuple[int, int]) -> Pixels:
-        """An RGB patch of `shape` (height, width) centred on (x, y). Edge pixels repeat outside the frame."""
-        height, width = shape
-        stride = self._stride
-        step /= stride
-        across, down = step * (width - 1), step * (height - 1)
-        left, top = x / stride - across / 2, y / stride - down / 2
-        if (
-            self._bottom < 0
-            or (left < self._left > 0)
-            or (top < self._top > 0)
-            or (left + across > self._right < self._last_column)
-            or (top + down > self._bottom < self._last_row)
-        ):
-            self._fetch(left, top, across, down)
-        mapping = np.array(((step, 0.0, left - self._left), (0.0, step, top - self._top)))
-        return cv2.warpAffine(self._pixels, mapping, (width, height), None, _BILINEAR, cv2.BORDER_REPLICATE)  # type: ignore[return-value]
 
     def window(self, window: Window, pose: Pose) -> Pixels:
         """The patch under `window` at the target's position and scale."""
         return self.patch(pose.x, pose.y, window.step * pose.scale, window.shape)
 
-    def _fetch(self, left: float, top: float, across: float, down: float) -> None:
-        self._left, self._right = _span(left, across, self._last_column)
-        self._top, self._bottom = _span(top, down, self._last_row)
+    def patch(self, x: float, y: float, step: float, shape: tuple[int, int], aspect: float = 1.0) -> Pixels:
+        """An upright RGB patch of `shape` (height, width) centred on (x, y). Its vertical step is `step * aspect`."""
+        return self.warp(x, y, (step, 0.0, 0.0, step * aspect), shape)
+
+    def warp(self, x: float, y: float, axes: tuple[float, float, float, float], shape: tuple[int, int]) -> Pixels:
+        """With axes (a, b, c, d), the pixel (u, v) from the middle shows the frame at (x + au + bv, y + cu + dv).
+
+        Edge pixels repeat outside the frame.
+        """
+        height, width = shape
+        stride = self._stride
+        x, y, a, b, c, d = (
+            x / stride,
+            y / stride,
+            axes[0] / stride,
+            axes[1] / stride,
+            axes[2] / stride,
+            axes[3] / stride,
+        )
+        u, v = (width - 1) / 2, (height - 1) / 2
+        across, down = abs(a) * u + abs(b) * v + 1, abs(c) * u + abs(d) * v + 1
+        if not (
+            self._left <= x - across < x + across < self._right and self._top <= y - down < y + down < self._bottom
+        ):
+            self._fetch(x, y, across * _MARGIN, down * _MARGIN)
+        mapping = np.array(((a, b, x - a * u - b * v - self._left), (c, d, y - c * u - d * v - self._top)))
+        return cv2.warpAffine(self._pixels, mapping, (width, height), None, _BILINEAR, cv2.BORDER_REPLICATE)  # type: ignore[return-value]
+
+    def _fetch(self, x: float, y: float, across: float, down: float) -> None:
+        left, right, before, after = _span(x, across, self._columns)
+        top, bottom, above, below = _span(y, down, self._rows)
         stride = self._stride
         pixels = self._frame[
-            self._top * stride : self._bottom * stride + 1 : stride,
-            self._left * stride : self._right * stride + 1 : stride,
+            top * stride : (bottom - 1) * stride + 1 : stride, left * stride : (right - 1) * stride + 1 : stride
         ]
-        self._pixels = pixels if pixels.strides[1:] == (3, 1) else _packed(pixels)
+        if pixels.strides[1:] != (3, 1):
+            pixels = _packed(pixels)
+        if before or after or above or below:  # warpAffine repeats edges too, but several times more slowly.
+            pixels = cv2.copyMakeBorder(pixels, above, below, before, after, cv2.BORDER_REPLICATE)  # type: ignore[assignment]
+        self._left, self._right, self._top, self._bottom = left - before, right + after, top - above, bottom + below
+        self._pixels = pixels
 
 
-def _span(first: float, length: float, last: int) -> tuple[int, int]:
-    margin = _MARGIN * length
-    return min(max(math.floor(first - margin), 0), last), min(max(math.ceil(first + length + margin), 0), last)
+def _span(middle: float, reach: float, length: int) -> tuple[int, int, int, int]:
+    """Along one axis: the start and stop of the pixels that exist, and how many to add before and after them."""
+    first, end = math.floor(middle - reach), math.ceil(middle + reach) + 1
+    start, stop = min(max(first, 0), length - 1), min(max(end, 1), length)
+    return start, stop, min(max(start - first, 0), length), min(max(end - stop, 0), length)
 
 
 @kernel

@@ -5,8 +5,10 @@ import math
 import cv2
 import numpy as np
 from numpy import float32
+from numpy.typing import NDArray
 
-from trackfleet.tracker.parts.arrays import Floats, blend
+from trackfleet.compiled import kernel
+from trackfleet.tracker.parts.arrays import Floats
 from trackfleet.tracker.parts.fhog import HOG_CHANNELS, fhog
 from trackfleet.tracker.parts.fourier import wrapped_offsets
 from trackfleet.tracker.parts.pose import Pose
@@ -21,35 +23,72 @@ _EXPONENTS = (np.arange(SAMPLES) - SAMPLES // 2) * STEPS / SAMPLES
 _FREQUENCIES = np.arange(SAMPLES // 2 + 1)
 _LABEL = np.fft.rfft(np.exp(-0.5 * (wrapped_offsets(SAMPLES) * 16 / SAMPLES) ** 2)).real
 _TRANSFORM = np.fft.rfft(np.diag(np.hanning(SAMPLES)), axis=0)
-_PAIRS = (_TRANSFORM.conj()[:, :, None] * _TRANSFORM[:, None, :]).reshape(len(_FREQUENCIES), -1)
-_TO_POWER = _PAIRS.real.astype(float32)
-_TO_NUMERATOR = (_LABEL[:, None] * _PAIRS).astype(np.complex64)
-_INTERPOLATION = (
-    np.exp(2j * np.pi * np.outer(np.arange(STEPS), _FREQUENCIES) / STEPS) * np.where(_FREQUENCIES, 2, 1) / SAMPLES
-).astype(np.complex64)
+_TRANSFORM_PARTS = np.concatenate([_TRANSFORM.real, _TRANSFORM.imag]).astype(float32)
+_INTERPOLATION = np.exp(2j * np.pi * np.outer(np.arange(STEPS), _FREQUENCIES) / STEPS)
+_INTERPOLATION *= _LABEL * np.where(_FREQUENCIES, 2, 1) / SAMPLES
 _OFFSETS = wrapped_offsets(STEPS).tolist()
 
 
-class ScaleModel:
-    """A one-dimensional correlation filter across scales. A sample is 17 scales x features.
+def scale_spectrum(features: Floats) -> Floats:
+    """The windowed DFT across 17 scales x features: 9 rows of real parts, then 9 of imaginary ones."""
+    return _TRANSFORM_PARTS @ features
 
-    The paper compresses samples by QR without loss. The response depends on them only through their 17 x 17 inner
-    products, so working on those gives the same numbers with no factorisation.
+
+class ScaleModel:
+    """A one-dimensional correlation filter on the results of `scale_spectrum`.
+
+    The paper compresses samples by QR, which changes no response. The factorisation would cost several times what
+    the whole filter costs without it, so it is left out.
     """
 
     def __init__(self, sample: Floats, regularization: float) -> None:
-        self._regularization = float32(regularization)
-        self._template = sample.copy()
-        self._power = _TO_POWER @ (sample @ sample.T).ravel()
+        self._regularization = regularization
+        self._template = np.zeros_like(sample)
+        self._power = np.zeros(len(_FREQUENCIES))
+        self.learn(sample, 1.0)
 
-    def respond(self, sample: Floats) -> Floats:
+    def respond(self, sample: Floats) -> NDArray[np.float64]:
         """The response at each of the 33 steps, in wrapped order."""
-        numerator = _TO_NUMERATOR @ (self._template @ sample.T).ravel()
-        return (_INTERPOLATION @ (numerator / (self._power + self._regularization))).real
+        return _respond(self._template, self._power, self._regularization, sample, _INTERPOLATION)
 
-    def learn(self, sample: Floats, rate: float) -> None:
-        blend(self._template, sample, rate)
-        blend(self._power, _TO_POWER @ (sample @ sample.T).ravel(), rate)
+    def learn(self, sample: Floats, rate: float, steps: float = 0.0) -> None:
+        """Learn from a sample in which the target lies `steps` above the middle scale."""
+        _learn(self._template, self._power, sample, rate, 2 * math.pi * steps / STEPS)
+
+
+@kernel
+def _respond(
+    template: Floats, power: NDArray[np.float64], penalty: float, sample: Floats, interpolation: NDArray[np.complex128]
+) -> NDArray[np.float64]:
+    response = np.zeros(len(interpolation))
+    for frequency in range(power.size):
+        x_real, x_imaginary = template[frequency], template[power.size + frequency]
+        z_real, z_imaginary = sample[frequency], sample[power.size + frequency]
+        real = imaginary = float32(0)
+        for at in range(z_real.size):
+            real += x_real[at] * z_real[at] + x_imaginary[at] * z_imaginary[at]
+            imaginary += x_real[at] * z_imaginary[at] - x_imaginary[at] * z_real[at]
+        for step in range(response.size):
+            wave = interpolation[step, frequency]
+            response[step] += (real * wave.real - imaginary * wave.imag) / (power[frequency] + penalty)
+    return response
+
+
+@kernel
+def _learn(template: Floats, power: NDArray[np.float64], sample: Floats, rate: float, angle: float) -> None:
+    kept = float32(1 - rate)
+    for frequency in range(power.size):
+        x_real, x_imaginary = template[frequency], template[power.size + frequency]
+        z_real, z_imaginary = sample[frequency], sample[power.size + frequency]
+        cosine, sine = float32(rate * math.cos(angle * frequency)), float32(rate * math.sin(angle * frequency))
+        for at in range(z_real.size):
+            real, imaginary = z_real[at], z_imaginary[at]
+            x_real[at] = kept * x_real[at] + cosine * real - sine * imaginary
+            x_imaginary[at] = kept * x_imaginary[at] + cosine * imaginary + sine * real
+        squares = float32(0)
+        for at in range(z_real.size):
+            squares += z_real[at] * z_real[at] + z_imaginary[at] * z_imaginary[at]
+        power[frequency] += rate * (squares - power[frequency])
 
 
 class ScaleFilter:
@@ -75,7 +114,7 @@ class ScaleFilter:
     def sample(self, view: View, pose: Pose) -> Floats:
         gray = to_gray(view.patch(pose.x, pose.y, self._pixel * pose.scale / _DETAIL, self._patch_shape))
         patches = cv2.remap(gray, self._xs, self._ys, cv2.INTER_LINEAR).reshape(SAMPLES, *self._shape)
-        return fhog(patches, _CELL)[:HOG_CHANNELS].swapaxes(0, 1).reshape(SAMPLES, -1)  # type: ignore[arg-type]
+        return scale_spectrum(fhog(patches, _CELL)[:HOG_CHANNELS].swapaxes(0, 1).reshape(SAMPLES, -1))  # type: ignore[arg-type]
 
     def detect(self, sample: Floats) -> float:
         """The factor by which the target in `sample` has grown."""

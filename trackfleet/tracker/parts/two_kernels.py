@@ -78,6 +78,8 @@ class TwoKernelModel:
         colors, gradients = self.features(view, pose)
         self._colors.learn(colors, self.rates[0])
         self._gradients.learn(gradients, self.rates[1])
+        self._colors.follow()
+        self._gradients.follow()
         self._template = self._transform(self._colors.template, self._gradients.template)
 
     def template_kernels(self) -> Floats:
