@@ -1,6 +1,8 @@
+import gc
 import struct
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 
@@ -254,6 +256,22 @@ def test_memory_does_not_grow_with_length(tmp_path, name):
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert peak < 120_000
+
+
+def test_a_closed_video_frees_its_frames_without_the_garbage_collector(tmp_path):
+    path = encode(tmp_path / "clip.mp4", 300, prepare=lambda stream: stream.set_display_rotation(90))
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        with open_source(str(path), Storage()) as source:
+            for seconds in (8, 1, 10):
+                next(source.frames(source.frame_at(seconds)))
+        del source
+        gc.collect()
+        assert not [item for item in gc.garbage if isinstance(item, Demuxer | av.VideoFrame | av.stream.Stream)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_a_new_range_ends_the_one_before(tmp_path):

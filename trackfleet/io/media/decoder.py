@@ -98,6 +98,10 @@ class Decoder:
             self.number = key.total - sum(part.shown for part in (key, *key.leading))
         return self.number, self._remaining_stamps()
 
+    def close(self) -> None:
+        self._reader.close()
+        self.demuxer.close()
+
     def _remaining_stamps(self) -> Iterator[int]:
         yield from self._awaited
         while coded := (self._queue.popleft() if self._queue else self._reader.read()):

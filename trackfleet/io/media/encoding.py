@@ -12,12 +12,20 @@ from numpy.typing import NDArray
 _TICK = Fraction(1, 90_000)
 
 
-def encode_mp4(path: Path, pictures: Iterable[tuple[float, NDArray[np.uint8]]], fps: float, threads: int = 1) -> None:
+def encode_mp4(
+    path: Path,
+    pictures: Iterable[tuple[float, NDArray[np.uint8]]],
+    fps: float,
+    *,
+    track_name: str = "Video",
+    threads: int = 1,
+) -> None:
     """Write (seconds, RGB picture) pairs as H.264. An odd width or height is made even by repeating the edge."""
     # The prefix keeps FFmpeg from taking the start of a name such as "a:b.mp4" for a protocol.
     with av.open(f"file:{path}", "w", format="mp4", options={"movflags": "+faststart"}) as container:
         rate = Fraction(fps).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"}, time_base=_TICK)
+        stream.metadata["handler_name"] = track_name
         codec = stream.codec_context
         codec.pix_fmt, codec.thread_count, codec.time_base = "yuv420p", threads, _TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = int(Colorspace.ITU709)

@@ -4,6 +4,7 @@ from typing import cast
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
@@ -18,7 +19,8 @@ class FrameMaker:
     """Wraps the frames of one video, all turned as its first frame says."""
 
     def __init__(self, first: av.VideoFrame) -> None:
-        matrix = first.side_data.get("DISPLAYMATRIX")
+        # Unlike `first.side_data`, this makes no reference cycle that would keep the frame alive.
+        matrix = SideDataContainer(first).get("DISPLAYMATRIX")
         self._orientation = Orientation.from_display_matrix(bytes(matrix)) if matrix else Orientation()
         self._reformatter = VideoReformatter()
         self._previous: PlanarFrame | None = None

@@ -49,6 +49,10 @@ class PacketReader:
     def read(self) -> Coded | None:
         return next(self._coded, None)
 
+    def close(self) -> None:
+        """Break the reference cycle through the generator, which would keep the decoder's frames in memory."""
+        self._coded = iter(())
+
     def disown(self) -> None:
         """Stop counting one of the packets that were read."""
         self._unshown_at_start += 1

@@ -45,8 +45,10 @@ class Video(Source):
         wanted = self._decoder.origin + min(seconds / self._tick, 2.0**62)
         timeline, self._timeline = self._timeline, None  # One that fails half way is not kept.
         try:
-            if not timeline or not timeline.serves(wanted):
-                timeline = _Timeline(self._open(), wanted)
+            if timeline and not timeline.serves(wanted):
+                timeline.decoder.close()
+                timeline = None
+            timeline = timeline or _Timeline(self._open(), wanted)
             number, overshoot = timeline.nearest(wanted)
         except DamageError as damage:
             raise InputError(f"{self.url} is damaged before {seconds:g} s: {damage}") from None
@@ -77,8 +79,9 @@ class Video(Source):
 
     def close(self) -> None:
         self._pass += 1
-        self._timeline = None
-        self._decoder.demuxer.close()
+        if self._timeline:
+            self._timeline.decoder.close()
+        self._decoder.close()
         self._file.close()
 
     def _take(self, number: int) -> tuple[int, av.VideoFrame] | None:
@@ -94,7 +97,7 @@ class Video(Source):
 
     def _reopen(self) -> None:
         decoder = self._open()
-        self._decoder.demuxer.close()
+        self._decoder.close()
         self._decoder = decoder
 
     def _open(self) -> Decoder:
@@ -109,13 +112,14 @@ class _Timeline:
     """The timestamps of consecutive frames, read as far as they have been asked for and kept for the next question."""
 
     def __init__(self, decoder: Decoder, near: float) -> None:
-        self._jumps = decoder.jumps
+        self.decoder = decoder
         self._first, self._unread = decoder.stamps(int(near))
         self._stamps = array("q")
 
     def serves(self, stamp: float) -> bool:
         """Where there is an index, a new timeline is cheaper than reading on."""
-        return not self._jumps or (len(self._stamps) > MAX_REORDER and self._stamps[0] <= stamp <= self._stamps[-1])
+        known = self._stamps
+        return not self.decoder.jumps or (len(known) > MAX_REORDER and known[0] <= stamp <= known[-1])
 
     def nearest(self, stamp: float) -> tuple[int, float]:
         """The nearest frame's number, and by how much `stamp` lies beyond the last frame."""
