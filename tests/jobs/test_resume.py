@@ -80,7 +80,7 @@ def test_changed_settings_limits_or_code_are_computed_again(tmp_path, rerun):
 
 
 def test_changed_weights_are_computed_again(tmp_path):
-    torch = pytest.importorskip("torch")
+    safetensors = pytest.importorskip("safetensors.torch")
     from tests.tracker.checkpoints import contract_settings
 
     settings = contract_settings(tmp_path)
@@ -88,8 +88,8 @@ def test_changed_weights_are_computed_again(tmp_path):
     manifest, out = make_clips(tmp_path / "clips", 1), tmp_path / "out"
     trackfleet.run(manifest, out, tracker)
     before = stored(out)
-    weights = torch.load(settings["weights"], weights_only=True)
-    torch.save({name: tensor.flip(0) for name, tensor in weights.items()}, settings["weights"])
+    weights = safetensors.load_file(settings["weights"])
+    safetensors.save_file({name: tensor.flip(0) for name, tensor in weights.items()}, settings["weights"])
     trackfleet.run(manifest, out, tracker)
     assert len(stored(out)) == len(before) == 12
     assert stored(out) != before

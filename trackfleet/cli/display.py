@@ -92,8 +92,8 @@ def findings(found: "Findings") -> None:
         print(_plain(line))
     about = "about " if found.frames_estimated else ""
     print(
-        f"{found.ready:,} of {found.clips:,} clips are ready: {about}{found.frames:,} frames in {found.sources:,} sources."
-        f" {found.with_truth:,} have ground truth, to be scored under {found.rules} rules."
+        f"{found.ready:,} of {found.clips:,} clips are ready: {about}{found.frames:,} frames"
+        f" in {found.sources:,} sources. {found.with_truth:,} have ground truth, scored under {found.rules} rules."
     )
 
 
@@ -149,7 +149,7 @@ def _number(value: float | None, style: str) -> str:
 
 
 def _interval(bounds: Sequence[float] | None) -> str:
-    return " [{:z.3f}, {:z.3f}]".format(*bounds) if bounds else ""
+    return f" [{', '.join(_number(bound, 'z.3f') for bound in bounds)}]" if bounds else ""
 
 
 def _setting(value: Any) -> str:

@@ -39,7 +39,7 @@ def loopback_only() -> Iterator[None]:
         stack.enter_context(mock.patch.dict(os.environ, environment))
         os.environ.pop("RAY_ADDRESS", None)
         from ray._private import node, ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray reads these two when it is imported, which the calling program may have done, or may rely on later.
         if not was_imported:

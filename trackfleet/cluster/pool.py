@@ -53,8 +53,8 @@ class Pool:
         self._remote = ray.remote(max_calls=0, max_retries=0)(watched)
         self._configured: dict[Needs, Any] = {}
         beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        board = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=beside_driver)(Board)
-        self._board = board.remote()
+        board = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Board)
+        self._board = board.options(scheduling_strategy=beside_driver).remote()  # type: ignore[attr-defined]
         self._numbers = itertools.count()
         self._tasks: dict[ray.ObjectRef, _Task] = {}
         self._pending: Counter[Needs] = Counter()

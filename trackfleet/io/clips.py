@@ -30,6 +30,9 @@ class Truth(NamedTuple):
     boxes: NDArray[np.float64]
     absent: NDArray[np.bool_]
 
+    def rows(self, start: int, stop: int | None = None) -> "Truth":
+        return Truth(self.boxes[start:stop], self.absent[start:stop])
+
 
 class Clip(NamedTuple):
     """One target in one source. Frames are inclusive 0-based positions; times are seconds from the first frame."""

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import math
 import os
 import posixpath
 import random
@@ -18,7 +19,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import fsspec
 
-from trackfleet.errors import JobStoppedError
+from trackfleet.errors import JobStoppedError, UsageError
 from trackfleet.io.remote_file import RemoteFile
 
 T = TypeVar("T")
@@ -31,6 +32,8 @@ _BAD_CREDENTIALS = {
     "TokenRefreshRequired",
 }
 _PASSING_CODES = {"RequestTimeout", "SlowDown", "Throttling"}
+_LONGEST_RETRY_SECONDS = 90.0
+_last_passing_fault = -math.inf
 
 
 class Entry(NamedTuple):
@@ -50,6 +53,11 @@ def absolute(location: str | os.PathLike[str]) -> str:
     """The form that every other function here expects: an absolute path or a URL, with no trailing slash."""
     url = os.fspath(location).removeprefix("file://")
     return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
+
+
+def is_waiting_for_store() -> bool:
+    """Whether this process has lately had to repeat a request, and may still be at it."""
+    return time.monotonic() - _last_passing_fault < _LONGEST_RETRY_SECONDS
 
 
 def join(folder: str, *names: str) -> str:
@@ -173,6 +181,7 @@ class Storage:
         return _filesystem(url.partition("://")[0], self.profile, self.endpoint)
 
     def _retry(self, url: str, request: Callable[[Any], T]) -> T:
+        global _last_passing_fault
         deadline, pause = time.monotonic() + self.patience, 0.25
         while True:
             try:
@@ -185,6 +194,7 @@ class Storage:
                     raise
                 if time.monotonic() + pause > deadline:
                     raise JobStoppedError(f"{url} was out of reach for {self.patience:.0f} s: {cause}") from None
+            _last_passing_fault = time.monotonic()
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 8)
 
@@ -192,7 +202,10 @@ class Storage:
 @lru_cache
 def _filesystem(protocol: str, profile: str | None, endpoint: str | None) -> Any:
     if protocol != "s3":
-        return fsspec.filesystem(protocol, use_listings_cache=False)
+        try:
+            return fsspec.filesystem(protocol, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise UsageError(f"{protocol}:// cannot be used: {error}") from None
     config = {"max_pool_connections": 64, "retries": {"max_attempts": 1}}
     return fsspec.filesystem(
         "s3", profile=profile, endpoint_url=endpoint, use_listings_cache=False, config_kwargs=config

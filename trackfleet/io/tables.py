@@ -45,7 +45,7 @@ RUN_FACTS = pa.schema(
         ("height", pa.int32()),
         ("tracked_share", pa.float64()),
         ("mean_confidence", pa.float64()),
-        # For a run that ended as lost: x, y, w, h and absent of each frame it never reached, so that it can be rescored.
+        # To rescore a run that ended as lost: x, y, w, h and absent of each frame that it never reached.
         ("truth_left", pa.list_(pa.float64())),
     ]
 )

@@ -53,10 +53,14 @@ def run(
     storage = Storage(chosen.input_profile, chosen.input_endpoint)
     output = Output(absolute(out), Storage(chosen.output_profile, chosen.output_endpoint))
     output.with_patience(FIRST_CONTACT_SECONDS).check_ownership()
-    selection = {"subset": chosen.subset, "names": chosen.clips, "attributes": chosen.attributes}
     source = absolute(source)
     collection = read_collection(
-        source, storage.with_patience(FIRST_CONTACT_SECONDS), columns=chosen.columns, **selection
+        source,
+        storage.with_patience(FIRST_CONTACT_SECONDS),
+        columns=chosen.columns,
+        subset=chosen.subset,
+        names=chosen.clips,
+        attributes=chosen.attributes,
     )
     rules = rules_named(chosen.rules or collection.rules).name
     limits = Limits(chosen.stop_after_lost, chosen.max_duration, chosen.image_fps)

@@ -50,11 +50,20 @@ class Following:
             if estimate.status is not Status.LOST:
                 self._last_seen = self._time(picture)
             elif self._time(picture) - self._last_seen >= limit - _SLACK:
+                self._forget_truth_past_limit(self._time(picture) - self._started)
                 self.end("lost")
 
     def end(self, reason: str) -> None:
         self.has_ended = True
         self._trajectory.finish(self._fingerprint, reason, self._seconds, self._device, self._size)
+
+    def _forget_truth_past_limit(self, elapsed: float) -> None:
+        """The frames after a loss are misses, but only those that the run would have reached at its frame rate."""
+        limit, trajectory = self._limits.max_duration, self._trajectory
+        if limit is not None and trajectory.truth is not None and elapsed > 0:
+            trajectory.truth = trajectory.truth.rows(
+                0, int((limit + _SLACK) / elapsed * (trajectory.frames - 1) + 1.001)
+            )
 
     def _time(self, picture: Picture) -> float:
         return picture.index / self._limits.image_fps if picture.time is None else picture.time

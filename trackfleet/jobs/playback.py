@@ -4,7 +4,8 @@ import heapq
 import itertools
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,10 +14,13 @@ from typing import NamedTuple
 from trackfleet.errors import InputError, JobStoppedError
 from trackfleet.io.clips import Truth
 from trackfleet.io.media.source import Picture, Source, open_source
+from trackfleet.io.storage import is_local
 from trackfleet.jobs.target import Target, resolve
 from trackfleet.jobs.work import Job, Pass, Unit
 from trackfleet.metrics import protocols
 from trackfleet.tracker.base import Box, checked_box
+
+OPENED_AHEAD = 3
 
 
 class Opening(NamedTuple):
@@ -70,6 +74,11 @@ class Playback:
     def has_waiting(self) -> bool:
         return bool(self._waiting)
 
+    def fetch_first_frame(self, executor: Executor) -> None:
+        if self._waiting:
+            self._seek(self._waiting[0][0])
+            self._coming = executor.submit(next, self._pictures, None)
+
     def advance(self, is_running: bool) -> tuple[Picture | None, list[Opening]]:
         """The next frame if some run is going on, or else the next on which one starts. None at the source's end.
 
@@ -101,12 +110,18 @@ class Playback:
 
     def _picture(self, index: int) -> Picture | None:
         if index != self._next_index:
-            self._stop_decoding()
-            self._pictures = self._open().frames(index, self._span_end(index))
+            self._seek(index)
         picture = self._coming.result() if self._coming else next(self._pictures, None)
         self._next_index = index + 1
         self._coming = self._ahead.submit(next, self._pictures, None) if self._ahead and picture else None
         return picture
+
+    def _seek(self, index: int) -> None:
+        def pictures(last: int | None) -> Iterator[Picture]:
+            yield from self._open().frames(index, last)
+
+        self._stop_decoding()
+        self._pictures, self._next_index = pictures(self._span_end(index)), index
 
     def _stop_decoding(self) -> None:
         if self._coming:
@@ -134,7 +149,7 @@ class Playback:
         height, width = picture.frame.shape[:2]
         try:
             if run is not None:
-                truth = target.truth and Truth(*(column[run.offset :] for column in target.truth))
+                truth = target.truth and target.truth.rows(run.offset)
                 box = checked_box(run.box, width, height)
                 return [Opening(unit, run.name, box, target.last, truth) for unit in units]
             box = checked_box(target.box, width, height)
@@ -150,3 +165,30 @@ class Playback:
             raise error
         for unit in units:
             self._fail(unit, error)
+
+
+def playbacks(
+    passes: Sequence[Pass], job: Job, fail: Callable[[Unit, Exception], None], threads: Executor, for_gpu: bool
+) -> Generator[Playback]:
+    """Each pass in turn. Where a store or a GPU would otherwise wait, the next few are opened meanwhile."""
+    if not for_gpu and is_local(passes[0][0].clip.source):
+        yield from (Playback(units, job, fail, None) for units in passes)
+        return
+
+    def opened(units: Pass) -> Playback:
+        playback = Playback(units, job, fail, threads if for_gpu else None)
+        playback.fetch_first_frame(threads)
+        return playback
+
+    coming: deque[Future[Playback]] = deque()
+    try:
+        for units in passes:
+            coming.append(threads.submit(opened, units))
+            if len(coming) > OPENED_AHEAD:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+    finally:
+        for future in coming:
+            if not future.exception():
+                future.result().close()

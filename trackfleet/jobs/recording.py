@@ -78,7 +78,7 @@ class Trajectory:
         }
         if self.truth is not None:
             rows = np.concatenate(self._to_score)
-            boxes, absent = self.truth if ended == "lost" else (column[: self.frames] for column in self.truth)
+            boxes, absent = self.truth if ended == "lost" else self.truth.rows(0, self.frames)
             row |= score_run(rules, self.key.run, rows[:, _BOX], rows[:, _CONFIDENCE], boxes, absent, size)
             if len(boxes) > self.frames:
                 row["truth_left"] = np.column_stack([boxes, absent])[self.frames :].ravel()

@@ -1,9 +1,8 @@
 """The task that a worker runs: decode, track, score and commit one shard."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -16,26 +15,27 @@ from trackfleet.compiled import clock, is_compiling
 from trackfleet.errors import InputError, JobStoppedError, describe
 from trackfleet.io.media.source import Picture
 from trackfleet.io.output import Commit
+from trackfleet.io.storage import is_waiting_for_store
 from trackfleet.jobs.following import Following
-from trackfleet.jobs.playback import Opening, Playback
+from trackfleet.jobs.playback import Opening, Playback, playbacks
 from trackfleet.jobs.recording import Recorder
 from trackfleet.jobs.work import Job, Pass, Shard, ShardReport, Unit
 from trackfleet.metrics.rules import rules_named
 
-GPU_DECODING_THREADS = 4
+DECODING_THREADS = 4
+"""They only open sources on a store and decode for a GPU. Otherwise a task has one thread."""
 
 
 def process_shard(pulse: Pulse, job: Job, commit: Commit, shard: Shard) -> ShardReport:
     use_one_thread()
-    pulse.is_excused = is_compiling
+    pulse.is_excused = lambda: is_compiling() or is_waiting_for_store()
     recorder = Recorder(job.output, commit, rules_named(job.rules))
-    with ExitStack() as stack:
-        ahead = stack.enter_context(ThreadPoolExecutor(GPU_DECODING_THREADS)) if pulse.has_gpu else None
-        errors = _Lockstep(pulse, job, recorder, ahead).run(shard)
+    with ThreadPoolExecutor(DECODING_THREADS) as threads:
+        errors = _Lockstep(pulse, job, recorder, threads).run(shard)
         # An error that is not the input's may be a passing one, or that of another target in the batch.
         for unit in [unit for unit, (_, may_pass) in errors.items() if may_pass]:
             del errors[unit]
-            errors |= _Lockstep(pulse, job, recorder, ahead).run([(unit,)])
+            errors |= _Lockstep(pulse, job, recorder, threads).run([(unit,)])
     recorder.commit()
     return ShardReport(pulse.done, [(unit, message) for unit, (message, _) in errors.items()])
 
@@ -56,8 +56,8 @@ class _Lane:
 class _Lockstep:
     """Advances as many passes side by side as fill a batch, and takes up the next pass when one ends."""
 
-    def __init__(self, pulse: Pulse, job: Job, recorder: Recorder, ahead: Executor | None) -> None:
-        self._pulse, self._job, self._recorder, self._ahead = pulse, job, recorder, ahead
+    def __init__(self, pulse: Pulse, job: Job, recorder: Recorder, threads: Executor) -> None:
+        self._pulse, self._job, self._recorder, self._threads = pulse, job, recorder, threads
         self._device = "cuda" if pulse.has_gpu else "cpu"
         self._load = cache(lambda label: job.trackers[label].spec.load())
         self._errors: dict[Unit, tuple[str, bool]] = {}
@@ -65,16 +65,19 @@ class _Lockstep:
     def run(self, passes: Sequence[Pass]) -> dict[Unit, tuple[str, bool]]:
         """Returns each failed unit's message, and whether trying again could help. Their rows are taken back."""
         batch_size = max(self._job.trackers[unit.tracker].batch_size for units in passes for unit in units)
-        waiting, lanes = deque(passes), list[_Lane]()
+        coming = playbacks(passes, self._job, self._fail, self._threads, self._pulse.has_gpu)
+        started, lanes = 0, list[_Lane]()
         try:
-            while waiting or lanes:
-                while waiting and sum(len(lane.runs) or 1 for lane in lanes) < batch_size:
-                    self._pulse.focus = waiting[0][0].clip.name
+            while started < len(passes) or lanes:
+                while started < len(passes) and sum(len(lane.runs) or 1 for lane in lanes) < batch_size:
+                    self._pulse.focus = passes[started][0].clip.name
                     self._pulse.steps += 1
-                    lanes.append(_Lane(Playback(waiting.popleft(), self._job, self._fail, self._ahead)))
+                    lanes.append(_Lane(next(coming)))
+                    started += 1
                 self._step(lanes)
                 lanes = [lane for lane in lanes if self._goes_on(lane)]
         finally:
+            coming.close()
             for lane in lanes:
                 lane.playback.close()
         self._recorder.discard({(unit.clip.name, unit.tracker, self._job.protocol) for unit in self._errors})

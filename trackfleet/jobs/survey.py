@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trackfleet.cluster.capacity import Needs
 from trackfleet.cluster.pulse import Pulse
-from trackfleet.errors import InputError
+from trackfleet.errors import InputError, UsageError
 from trackfleet.io.clips import Clip
 from trackfleet.io.media.source import SourceInfo, Stamp, open_source, stamp
-from trackfleet.io.storage import Storage, is_local
+from trackfleet.io.storage import Storage, is_local, is_waiting_for_store
 
 if TYPE_CHECKING:
     from trackfleet.cluster.pool import Pool
@@ -71,6 +71,8 @@ def _spread(
 
 
 def _look_at_each(pulse: Pulse, look: Callable[[str, Storage], Any], urls: list[str], storage: Storage) -> list[Any]:
+    pulse.is_excused = is_waiting_for_store
+
     def one(url: str) -> Any:
         pulse.steps += 1
         return look(url, storage)
@@ -84,7 +86,7 @@ def _look_at_each(pulse: Pulse, look: Callable[[str, Storage], Any], urls: list[
 def _stamp(url: str, storage: Storage) -> Stamp | str:
     try:
         return stamp(url, storage)
-    except InputError as error:
+    except (InputError, UsageError) as error:
         return str(error)
 
 

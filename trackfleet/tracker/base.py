@@ -27,7 +27,10 @@ class Box(NamedTuple):
 
 def checked_box(values: Iterable[float], width: int, height: int) -> Box:
     """A first box that can be tracked in a frame of this size, or InputError."""
-    box = Box(*map(float, values))
+    try:
+        box = Box(*map(float, values))
+    except (TypeError, ValueError):
+        raise InputError(f"the first box must be four numbers, x, y, w, h, not {values!r}") from None
     shown = ", ".join(f"{value:g}" for value in box)
     if not all(map(math.isfinite, box)) or box.w <= 0 or box.h <= 0:
         raise InputError(f"the first box ({shown}) has no area")
