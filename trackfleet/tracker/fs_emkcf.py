@@ -18,9 +18,9 @@ _ROUNDS = 3
 
 
 class FsEmkcfSettings(TwoKernelSettings):
-    psr_threshold: float = Field(7.0, ge=0)
+    psr_threshold: float = Field(8.0, ge=0)
     """Below this peak-to-sidelobe ratio the target counts as hidden, and nothing is learnt. 0 always learns."""
-    solve_interval: int = Field(1, ge=1)
+    solve_interval: int = Field(6, ge=1)
     """On colour video, the filter is solved on every so many frames. Raising it lengthens the filter's memory."""
 
 
@@ -33,35 +33,34 @@ class FsEmkcf(Follower):
     def __init__(self, settings: FsEmkcfSettings, start: Start) -> None:
         self._pose = pose = Pose(start)
         self._model = model = TwoKernelModel(settings, start, pose)
-        self._scale = ScaleFilter(View(start.frame, model.window.step), pose)
+        self._scale = ScaleFilter(
+            View(start.frame, model.window.step), pose, step=settings.scale_step, rate=settings.scale_rate
+        )
         self._gate = Gate(settings.psr_threshold)
         self._learner = UpperBoundLearner(model.label, model.fourier.multiplicity, settings.regularization)
         self._alphas = self._learner.solve(model.template_kernels(), (1.0, 1.0))
         self._interval = settings.solve_interval if model.color else 1
-        self._frames_learnt = 0
 
     @classmethod
     def prepare(cls, settings: FsEmkcfSettings) -> str:
         return table_digest(settings.color_table)
 
     def update(self, frame: Frame) -> Estimate:
-        pose, model = self._pose, self._model
+        pose, model, gate = self._pose, self._model, self._gate
         view = View(frame, model.window.step * pose.scale)
-        cell = model.window.cell_pixels(pose)
-        peak = model.detect(view, pose, self._alphas)
-        pose.move(peak.right * cell, peak.down * cell)
-        if not self._gate.passes(peak.psr):
-            second = model.detect(view, pose, self._alphas)
-            if second.height > peak.height:
-                peak = second
-                pose.move(peak.right * cell, peak.down * cell)
-        if self._gate.passes(peak.psr):
+        found = model.detect(view, pose, self._alphas)
+        pose.move_cells(model.window, found.peak.right, found.peak.down)
+        if not gate.passes(found.peak.psr):
+            again = model.detect(view, pose, self._alphas)
+            if again.peak.height > found.peak.height:
+                found = again
+                pose.move_cells(model.window, found.peak.right, found.peak.down)
+        if gate.passes(found.peak.psr):
             self._scale.update(view, pose)
-            model.learn(view, pose)
-            self._frames_learnt += 1
-            if self._frames_learnt % self._interval == 0:
+            model.learn(found)
+            if model.frames_learnt % self._interval == 0:
                 self._alphas = self._learner.solve(model.template_kernels(), model.rates)
-        return self._gate.judge(pose.box, peak.psr)
+        return gate.judge(pose.box, found.peak.psr)
 
 
 class UpperBoundLearner:

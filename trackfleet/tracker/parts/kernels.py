@@ -63,17 +63,20 @@ class KernelFilter:
         self._kernel = GaussianKernels(self._fourier, [channels], [sigma**2 * channels])
         self._label_sigma, self._regularization = label_sigma, regularization
         self._label = gaussian_label(rows, columns, label_sigma)
-        self._template = self._fourier.forward(features)
+        self._searched = self._fourier.forward(features)
+        self._template = self._searched.copy()
         self._alpha = self._solve(self._template)
 
     def respond(self, features: Floats) -> Spectra:
-        return self._alpha * self._kernel.correlate(self._template, self._fourier.forward(features))[0]
+        self._searched = self._fourier.forward(features)
+        return self._alpha * self._kernel.correlate(self._template, self._searched)[0]
 
     def detect(self, features: Floats, *, refine: bool = True) -> Peak:
         return find_peak(self.respond(features), self._fourier, self._label_sigma, refine=refine)
 
-    def learn(self, features: Floats, rate: float) -> None:
-        sample = self._fourier.forward(features)
+    def learn(self, features: Floats | None, rate: float) -> None:
+        """None stands for the features that were last searched, whose transform is at hand."""
+        sample = self._searched if features is None else self._fourier.forward(features)
         blend(self._alpha, self._solve(sample), rate)
         blend(self._template, sample, rate)
 

@@ -35,6 +35,11 @@ class Pose:
         self.x = min(max(self.x + right, self._x_limits[0]), self._x_limits[1])
         self.y = min(max(self.y + down, self._y_limits[0]), self._y_limits[1])
 
+    def move_cells(self, window: "Window", right: float, down: float) -> None:
+        """Move by a number of the window's cells."""
+        pixels = window.cell_pixels(self)
+        self.move(right * pixels, down * pixels)
+
     def zoom(self, factor: float) -> None:
         self.scale = min(max(self.scale * factor, self.smallest_scale), self.largest_scale)
 

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
+from pydantic import Field
 
 from trackfleet.compiled import kernel
-from trackfleet.tracker.parts.arrays import Floats
+from trackfleet.tracker.base import Settings
+from trackfleet.tracker.parts.arrays import Floats, blend
 from trackfleet.tracker.parts.fhog import HOG_CHANNELS, fhog
 from trackfleet.tracker.parts.fourier import wrapped_offsets
 from trackfleet.tracker.parts.pose import Pose
@@ -18,7 +20,7 @@ SAMPLES, STEPS = 17, 33
 
 _CELL = 4
 _MODEL_AREA = 512
-_DETAIL = 2.0
+_DETAIL = 1.5
 _EXPONENTS = (np.arange(SAMPLES) - SAMPLES // 2) * STEPS / SAMPLES
 _FREQUENCIES = np.arange(SAMPLES // 2 + 1)
 _LABEL = np.fft.rfft(np.exp(-0.5 * (wrapped_offsets(SAMPLES) * 16 / SAMPLES) ** 2)).real
@@ -27,6 +29,13 @@ _TRANSFORM_PARTS = np.concatenate([_TRANSFORM.real, _TRANSFORM.imag]).astype(flo
 _INTERPOLATION = np.exp(2j * np.pi * np.outer(np.arange(STEPS), _FREQUENCIES) / STEPS)
 _INTERPOLATION *= _LABEL * np.where(_FREQUENCIES, 2, 1) / SAMPLES
 _OFFSETS = wrapped_offsets(STEPS).tolist()
+
+
+class ScaleSettings(Settings):
+    scale_step: float = Field(1.02, ge=1, le=1.05)
+    """The ratio between neighbours among the 33 scales. 1 keeps the size fixed."""
+    scale_rate: float = Field(0.025, ge=0, le=1)
+    """How fast the scale filter learns."""
 
 
 def scale_spectrum(features: Floats) -> Floats:
@@ -43,22 +52,32 @@ class ScaleModel:
 
     def __init__(self, sample: Floats, regularization: float) -> None:
         self._regularization = regularization
-        self._template = np.zeros_like(sample)
-        self._power = np.zeros(len(_FREQUENCIES))
-        self.learn(sample, 1.0)
+        self._template = sample.copy()
+        self._power = _power(sample)
 
     def respond(self, sample: Floats) -> NDArray[np.float64]:
         """The response at each of the 33 steps, in wrapped order."""
         return _respond(self._template, self._power, self._regularization, sample, _INTERPOLATION)
 
-    def learn(self, sample: Floats, rate: float, steps: float = 0.0) -> None:
-        """Learn from a sample in which the target lies `steps` above the middle scale."""
-        _learn(self._template, self._power, sample, rate, 2 * math.pi * steps / STEPS)
+    def learn(self, sample: Floats, rate: float) -> None:
+        blend(self._template, sample, rate)
+        blend(self._power, _power(sample), rate)
+
+
+@kernel
+def _power(sample: Floats) -> Floats:
+    power = np.zeros(len(sample) // 2, float32)
+    for row in range(len(sample)):
+        squares = float32(0)
+        for at in range(sample.shape[1]):
+            squares += sample[row, at] * sample[row, at]
+        power[row % power.size] += squares
+    return power
 
 
 @kernel
 def _respond(
-    template: Floats, power: NDArray[np.float64], penalty: float, sample: Floats, interpolation: NDArray[np.complex128]
+    template: Floats, power: Floats, penalty: float, sample: Floats, interpolation: NDArray[np.complex128]
 ) -> NDArray[np.float64]:
     response = np.zeros(len(interpolation))
     for frequency in range(power.size):
@@ -72,23 +91,6 @@ def _respond(
             wave = interpolation[step, frequency]
             response[step] += (real * wave.real - imaginary * wave.imag) / (power[frequency] + penalty)
     return response
-
-
-@kernel
-def _learn(template: Floats, power: NDArray[np.float64], sample: Floats, rate: float, angle: float) -> None:
-    kept = float32(1 - rate)
-    for frequency in range(power.size):
-        x_real, x_imaginary = template[frequency], template[power.size + frequency]
-        z_real, z_imaginary = sample[frequency], sample[power.size + frequency]
-        cosine, sine = float32(rate * math.cos(angle * frequency)), float32(rate * math.sin(angle * frequency))
-        for at in range(z_real.size):
-            real, imaginary = z_real[at], z_imaginary[at]
-            x_real[at] = kept * x_real[at] + cosine * real - sine * imaginary
-            x_imaginary[at] = kept * x_imaginary[at] + cosine * imaginary + sine * real
-        squares = float32(0)
-        for at in range(z_real.size):
-            squares += z_real[at] * z_real[at] + z_imaginary[at] * z_imaginary[at]
-        power[frequency] += rate * (squares - power[frequency])
 
 
 class ScaleFilter:
