@@ -60,7 +60,7 @@ def test_the_page_says_what_was_left_out_and_why(tmp_path):
 
 def test_a_run_in_which_everything_failed_has_a_page(tmp_path):
     text = text_of([make_run(tmp_path, {"kcf": {f"c{n}": f"row {n}: /data/c{n}.mp4 is missing" for n in range(12)}})])
-    assert "No tracker finished 12 of the 12 clips." in text
+    assert "Clips that no tracker finished: 12 of 12." in text
     assert "12 c0 row 0: /data/c0.mp4 is missing" in text
     assert "Ranking" not in text
 
@@ -76,10 +76,13 @@ def test_clips_without_truth_show_share_tracked_confidence_and_speed(tmp_path, n
 
 
 def test_a_sweep_names_its_best_in_plots_and_lists_all_in_the_ranking(tmp_path):
-    sweep = {f"fs-emkcf:learning_rate=0.{n:03},padding=2": {"a": n / 40, "b": 0.5} for n in range(2, 40)}
+    sweep = {
+        f"fs-emkcf:color_dimensions=4,learning_rate=0.{n:03},padding=2,regularization=0.01": {"a": n / 40, "b": 0.5}
+        for n in range(2, 40)
+    }
     found = parts([make_run(tmp_path, sweep, lengths={"a": 40})])
     labels = [line.label for line in found["success"].lines if line.label]
-    assert len(labels) == 12 and "0.039" in labels[0]
+    assert len(labels) == 12 and labels[0].startswith("fs-emkcf:col_dim=4,lea_rat=0.039,pad=2,reg=0.01 [")
     assert found["success"].legend == "below"
     assert len(found["success"].lines) == len(list(found["ranking"].rows)) == 38
 

@@ -101,10 +101,11 @@ def _plots(ranking: Ranking, names: Names) -> Figure:
         caption += f" The best {len(STYLES)} trackers are named, and the next {len(drawn) - len(STYLES)} are grey."
     if speeds:
         caption += " Speed counts the time in the tracker only, without decoding."
-    if len({standing.entry.results.url for standing, _, _ in drawn if standing.fps}) > 1:
-        caption += " Speeds from different runs compare only if the machines were alike."
+    timed = [standing.entry for standing, _, _ in drawn if standing.fps]
+    if len({entry.results.url for entry in timed}) > 1 or any(entry.is_imported for entry in timed):
+        caption += " Speeds from different runs or imports compare only if the machines were alike."
     if len(speeds) < len(drawn):
-        caption += " Imported results have no speed."
+        caption += " Results imported without times have no speed."
     return Figure("Plots", charts, caption)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from trackfleet.metrics.geometry import Floats
 from trackfleet.report.blocks import Area, Axis, Chart, Estimate, Line, Name, Place, Point, Style, Text
-from trackfleet.report.text import shorten
+from trackfleet.report.text import abbreviate
 
 _DASHED, _DOTTED = (3.5, 1.5), (1.0, 1.2)
 STYLES = (
@@ -65,7 +65,7 @@ def curve_chart(name: str, title: str, x_label: str, y_label: str, curves: Seque
     """The field's usual form: one curve per tracker, and a legend with the scores, best first."""
     named = sorted((curve for curve in curves if curve.name.style != MUTED), key=lambda curve: -curve.score)
     others = [curve for curve in curves if curve.name.style == MUTED]
-    lines = [Line(c.x, c.y, c.name.style, f"{shorten(c.name.label, 48)} [{c.score:.3f}]") for c in named]
+    lines = [Line(c.x, c.y, c.name.style, f"{abbreviate(c.name.label)} [{c.score:.3f}]") for c in named]
     lines += [Line(curve.x, curve.y, MUTED) for curve in others]
     x = _axis(x_label, 0, max(float(curve.x.max()) for curve in curves) or 1)
     return Chart(name, title, x, _axis(y_label, 0, 1), lines=lines, legend=_emptiest_corner(lines, x.high))
@@ -84,9 +84,9 @@ def speed_chart(title: str, y_label: str, speeds: Sequence[Speed]) -> Chart:
     y = _axis(y_label, max(0, math.floor(min(scores) * 10 - 0.1) / 10), min(1, math.ceil(max(scores) * 10 + 0.1) / 10))
     named = [speed for speed in speeds if speed.name.style != MUTED]
     short = all(len(speed.name.label) <= 18 for speed in named)
-    labels = [shorten(speed.name.label, 18) if short else f"#{speed.rank}" for speed in named]
+    labels = [abbreviate(speed.name.label) if short else f"#{speed.rank}" for speed in named]
     key = [
-        Line(np.empty(0), np.empty(0), Style(speed.name.style.color), f"{label} {shorten(speed.name.label, 48)}")
+        Line(np.empty(0), np.empty(0), Style(speed.name.style.color), f"{label} {abbreviate(speed.name.label)}")
         for label, speed in zip(labels, named, strict=True)
         if not short
     ]
@@ -104,7 +104,7 @@ def timeline_chart(name: str, title: str, x_label: str, lanes: Sequence[Lane]) -
         for stretch in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if known.size else ():
             areas.append(Area(frames[stretch[[0, -1]]], np.full(2, base + _STRIP), base, "#eceff3"))
             areas.append(Area(frames[stretch], base + _STRIP * values[stretch].clip(0, 1), base, lane.name.style.color))
-        texts.append(Text(x.low, base + 0.72, shorten(lane.name.label, 48), "start"))
+        texts.append(Text(x.low, base + 0.72, abbreviate(lane.name.label), "start"))
         texts.append(Text(x.high, base + 0.72, f"{lane.score:.3f}", "end"))
     y = Axis("", 0, len(lanes), ())
     return Chart(name, title, x, y, areas=areas, texts=texts, aspect=0.06 + 0.095 * len(lanes), grid=False)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trackfleet.io.results import Results
+from trackfleet.io.results import IMPORTED, Results
 from trackfleet.io.tables import TRUE_BOX_COLUMNS
 from trackfleet.metrics.aggregate import columns_needed
 from trackfleet.metrics.geometry import Flags
@@ -43,6 +43,10 @@ class Entry:
     @property
     def description(self) -> dict[str, Any]:
         return self.results.manifest["trackers"][self.tracker]
+
+    @property
+    def is_imported(self) -> bool:
+        return self.description["digest"] == IMPORTED
 
     @cached_property
     def failures(self) -> pa.Table:

@@ -21,10 +21,11 @@ def contents(results: Sequence[Results]) -> list[Section]:
     rankings = [rank(comparison) for comparison in comparisons]
     orders = [_best_first(*pair) for pair in zip(comparisons, rankings, strict=True)]
     labels = list(dict.fromkeys(entry.label for order in orders for entry in order))
+    palette = STYLES if len(labels) > 1 else STYLES[1:]  # Red, the field's colour for the best, alone reads as a fault.
     sections = []
     for comparison, ranking, order, title in zip(comparisons, rankings, orders, _titles(comparisons), strict=True):
         # A tracker keeps its style through the report if there are enough for all; otherwise the best get one.
-        styles = dict(zip(labels if len(labels) <= len(STYLES) else [e.label for e in order], STYLES, strict=False))
+        styles = dict(zip(labels if len(labels) <= len(STYLES) else [e.label for e in order], palette, strict=False))
         names = {entry: Name(entry.label, styles.get(entry.label, MUTED)) for entry in order}
         blocks = [
             *(accuracy_blocks(ranking, names) if ranking else ()),
@@ -77,7 +78,7 @@ def _notes(comparison: Comparison, ranking: Ranking | None, comparisons: Sequenc
     for entry in comparison.entries:
         finished[comparison.positions(entry.rows)] = True
     if not finished.all():
-        yield f"No tracker finished {np.count_nonzero(~finished):,} of the {counted(len(finished), 'clip')}."
+        yield f"Clips that no tracker finished: {np.count_nonzero(~finished):,} of {len(finished):,}."
     if ranking is None:
         return
     if ranking.common_clips < ranking.scored_clips:

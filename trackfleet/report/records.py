@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trackfleet.io.results import IMPORTED
 from trackfleet.report.blocks import Cell, Column, Name, Table
 from trackfleet.report.comparison import Comparison, Entry
 
@@ -56,7 +55,7 @@ def provenance_blocks(comparison: Comparison, names: Mapping[Entry, Name]) -> It
     rows: list[list[Cell]] = [
         [
             name,
-            "imported" if entry.description.get("digest") == IMPORTED else entry.description["name"],
+            "imported" if entry.is_imported else entry.description["name"],
             ", ".join(sorted(entry.rows["device"].unique().drop_null().to_pylist())) or None,
             _pairs(entry.description["settings"], "=") or None,
         ]

@@ -25,7 +25,7 @@ class Layout:
         self.legend_width = round(legend_size(self.legend)[0] * (self.right - self.left))
         self.legend_height = round(_LEGEND_ROW * len(self.legend) + 6)
         if chart.legend == "below":
-            self.legend_corner = (self.left - 6, self.height)
+            self.legend_corner = (6, self.height)
             self.height += self.legend_height if self.legend else 0
         else:
             self.legend_corner = (

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from trackfleet.metrics.geometry import Floats
-from trackfleet.metrics.protocols import RUN_NAMES
 from trackfleet.report.blocks import Figure, Name
 from trackfleet.report.charts import Lane, timeline_chart
 from trackfleet.report.comparison import MOST_ROWS_READ, Entry
@@ -38,8 +37,8 @@ def timelines(
         lanes = [Lane(names[entry], *runs[clip, entry], score) for entry, score in scores]
         charts.append(timeline_chart(f"{name}-{number}", shorten(clip, 44), "Frame", lanes))
     caption += "" if complete else f" At most {_MOST_LANES} trackers are shown, and fewer on very long clips."
-    if (protocol := shown[0].scores[0][0].results.protocol) != "ope":
-        caption += f" The strips show the run {RUN_NAMES[protocol][0]}."
+    if any(len(entry.rows["run"].unique()) > 1 for entry, _ in shown[0].scores):
+        caption += " Of several runs on a clip, a strip shows the one whose name sorts first."
     yield Figure(title, charts, caption)
 
 
@@ -58,11 +57,11 @@ def _first_runs(wanted: Sequence[Wanted], column: str) -> dict[tuple[str, Entry]
     for entries, clips in passes.items():
         results, by_tracker = next(iter(entries)).results, {entry.tracker: entry for entry in entries}
         for batch in results.trajectory_batches(by_tracker, clips):
-            rows = batch.select(["clip", "tracker", "frame", column])
-            rows = rows.filter(pc.equal(batch["run"], RUN_NAMES[results.protocol][0]))
+            rows = batch.select(["clip", "tracker", "run", "frame", column])
             for clip in rows["clip"].unique():
                 of_clip = rows.filter(pc.equal(rows["clip"], clip))
                 for tracker in of_clip["tracker"].unique():
-                    run = of_clip.filter(pc.equal(of_clip["tracker"], tracker)).sort_by("frame")
+                    run = of_clip.filter(pc.equal(of_clip["tracker"], tracker))
+                    run = run.filter(pc.equal(run["run"], pc.min(run["run"]))).sort_by("frame")
                     runs[clip.as_py(), by_tracker[tracker.as_py()]] = run["frame"].to_numpy(), run[column].to_numpy()
     return runs
