@@ -84,6 +84,32 @@ def test_an_overwritten_stretch_is_a_named_failure(video, tmp_path, noise):
     assert numbers(later) == [105, 106, 107]
 
 
+@pytest.mark.parametrize("frame", [0, 1, 50, 118])
+def test_a_frame_whose_start_is_wiped_out_is_not_passed_over(video, tmp_path, frame):
+    data, start = bytearray(video.read_bytes()), packet_spans(video)[frame][0]
+    data[start - 8 : start + 200] = bytes(208)
+    with pytest.raises(InputError, match=f"{video.name} is"):
+        read(changed(video, tmp_path, data))
+
+
+@pytest.mark.parametrize("lost", ["a packet", "a frame"])
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_packets_lost_from_a_transport_stream(tmp_path, codec, lost):
+    video = encode(tmp_path / "clip.ts", (paint(number, grain=100) for number in range(60)), codec)
+    data, spans = video.read_bytes(), packet_spans(video)
+    start, end = (spans[30][0], spans[31][0]) if lost == "a frame" else (spans[30][0] + 188, spans[30][0] + 376)
+    with pytest.raises(InputError, match="damaged"):
+        read(changed(video, tmp_path, data[:start] + data[end:]))
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name != "live.webm"])
+def test_bytes_missing_from_the_middle_are_a_named_failure(tmp_path, name):
+    video = encode(tmp_path / name, 120, **KINDS[name])
+    data, start = video.read_bytes(), packet_spans(video)[99][0] + 50
+    with pytest.raises(InputError, match=f"{video.name} is"):
+        read(changed(video, tmp_path, data[:start] + data[start + 512 :]))
+
+
 def test_frames_before_damage_come_first_and_the_source_stays_usable(tmp_path):
     video = encode(tmp_path / "clip.mp4", 300)
     data, (start, size) = bytearray(video.read_bytes()), packet_spans(video)[130]

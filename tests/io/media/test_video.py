@@ -1,8 +1,11 @@
 import gc
+import io
 import struct
 import tracemalloc
+from types import SimpleNamespace
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -198,6 +201,26 @@ def test_the_shortest_videos(tmp_path, name, frames):
     assert numbers(read(encode(tmp_path / name, frames))) == list(range(frames))
 
 
+@pytest.mark.parametrize("name", ["mp4v.mp4", "XVID.avi", "MJPG.avi"])
+def test_videos_that_opencv_writes(tmp_path, name):
+    writer = cv2.VideoWriter(str(tmp_path / name), cv2.VideoWriter.fourcc(*name[:4]), 29.97, (128, 64))
+    for number in range(100):
+        writer.write(paint(number))
+    writer.release()
+    assert numbers(read(tmp_path / name)) == list(range(100))
+    assert numbers(read(tmp_path / name, 90)) == list(range(90, 100))
+
+
+def test_an_avi_that_was_written_to_a_pipe(tmp_path):
+    source = encode(tmp_path / "whole.avi", 100, "mjpeg")
+    pipe = io.BytesIO()
+    with av.open(str(source)) as whole, av.open(SimpleNamespace(write=pipe.write), "w", "avi") as piped:
+        piped.add_stream_from_template(whole.streams.video[0])
+        piped.mux([packet for packet in whole.demux() if packet.size])
+    (tmp_path / "piped.avi").write_bytes(pipe.getvalue())
+    assert numbers(read(tmp_path / "piped.avi", 90)) == list(range(90, 100))
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 @pytest.mark.parametrize("kind", [{}, {"codec": "png", "pix_fmt": "rgb24"}])
@@ -272,6 +295,13 @@ def test_a_closed_video_frees_its_frames_without_the_garbage_collector(tmp_path)
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
+
+
+def test_the_way_to_a_late_frame_counts_as_progress(tmp_path):
+    steps = []
+    with open_source(str(encode(tmp_path / "clip.mkv", 300)), Storage(), lambda: steps.append(1)) as source:
+        next(source.frames(290))
+    assert len(steps) > 290
 
 
 def test_a_new_range_ends_the_one_before(tmp_path):

@@ -16,9 +16,7 @@ from trackfleet.io.media.layout import Layout
 T = TypeVar("T")
 Packet = av.Packet
 
-# The formats in which damage can be told. Playlists and scripts, which name other files, must never be among them.
-_FORMATS = "mov,matroska,avi,mpegts"
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+_OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
 
 # Matroska's demuxer skips over damage, and says so only in FFmpeg's log.
 _LOGS_DAMAGE = "matroska,webm"
@@ -31,12 +29,15 @@ class DamageError(Exception):
 
 
 class Demuxer:
-    def __init__(self, file: IO[bytes], layout: Layout, url: str) -> None:
-        self._url, self._reader = url, _Reader(file, layout.size)
+    def __init__(self, file: IO[bytes], layout: Layout, url: str, on_progress: Callable[[], None]) -> None:
+        self._url, self._reader, self._on_progress = url, _Reader(file, layout), on_progress
         self.lists_every_frame = layout.lists_every_frame
+        # Only formats in which damage can be told. Playlists and scripts, which name other files, must stay out.
+        kind = "mpegts" if layout.transport_packet else None
+        options = {**_OPTIONS, "format_whitelist": kind or "mov,matroska,avi"}
         try:
             self._container = self._call(
-                partial(av.open, self._reader, "r", layout.format, options=_OPTIONS, metadata_errors="ignore")
+                partial(av.open, self._reader, "r", kind, options=options, metadata_errors="ignore")
             )
         except DamageError as damage:
             raise InputError(
@@ -90,14 +91,15 @@ class Demuxer:
                         raise InputError(f"{self._url} is over the limit of {MAX_PIXELS:,} pixels a frame")
                     if speaker == _LOGS_DAMAGE:
                         raise DamageError(message.strip())
+        self._on_progress()
         return result
 
 
 class _Reader:
     """A position of its own in a shared file. It keeps a fault for later, as FFmpeg's callbacks cannot pass one on."""
 
-    def __init__(self, file: IO[bytes], size: int) -> None:
-        self._file, self._size, self._position = file, size, 0
+    def __init__(self, file: IO[bytes], layout: Layout) -> None:
+        self._file, self._layout, self._size, self._position = file, layout, layout.size, 0
         self.fault: BaseException | None = None
 
     def read(self, count: int) -> bytes:
@@ -106,6 +108,8 @@ class _Reader:
         try:
             self._file.seek(self._position)
             data = self._file.read(count)
+            if not self._layout.is_in_step(data, self._position):
+                raise DamageError(f"packets are broken after byte {self._position:,}")
         except BaseException as fault:
             self.fault = fault
             return b""

@@ -20,7 +20,7 @@ class FrameMaker:
 
     def __init__(self, first: av.VideoFrame) -> None:
         # Unlike `first.side_data`, this makes no reference cycle that would keep the frame alive.
-        matrix = SideDataContainer(first).get("DISPLAYMATRIX")
+        matrix = SideDataContainer(first).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         self._orientation = Orientation.from_display_matrix(bytes(matrix)) if matrix else Orientation()
         self._reformatter = VideoReformatter()
         self._previous: PlanarFrame | None = None

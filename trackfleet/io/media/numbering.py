@@ -41,10 +41,8 @@ class PacketReader:
         self._unshown_at_start = 0
         self.stores_times = demuxer.format != "avi"
         """AVI stores no time of showing, so its frames take the packets' times in turn."""
-        packets = demuxer.packets()
-        first = next(packets, None)
-        self.indexed = demuxer.lists_every_frame and first is not None and self._is_listed(first, 0)
-        self._coded = self._number(self._from_keyframe(chain([first] if first is not None else [], packets)))
+        self.indexed = demuxer.lists_every_frame
+        self._coded = self._number(self._from_keyframe(demuxer.packets()))
 
     def read(self) -> Coded | None:
         return next(self._coded, None)
@@ -94,6 +92,10 @@ class PacketReader:
         for packet in packets:
             if packet.is_keyframe:
                 return chain([packet], packets)
+            stamp = (packet.dts if self.indexed else packet.pts) or 0
+            key = self._index.search_timestamp(stamp)
+            if key >= 0 and self._index[key].timestamp == stamp:
+                raise DamageError("its first keyframe cannot be read")
             self._position += 1
             self._unshown_at_start += not packet.is_discard
         return packets

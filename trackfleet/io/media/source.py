@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
@@ -21,14 +22,17 @@ class Stamp(NamedTuple):
     """Known only for a folder."""
 
 
-def open_source(url: str, storage: Storage) -> Source:
-    """The kind of source is told from its content. A source is used by one thread at a time."""
+def open_source(url: str, storage: Storage, on_progress: Callable[[], None] = lambda: None) -> Source:
+    """The kind of source is told from its content. A source is used by one thread at a time.
+
+    `on_progress` is called for each packet of a video, so that a long way to a range's first frame is not a hang.
+    """
     with naming_faults(url), ExitStack() as on_failure:
         found = _look_up(url, storage)
         if isinstance(found, list):
             return ImageFolder(url, storage, found)
         file = on_failure.enter_context(storage.open(url, found.size))
-        source = ImageZip(url, file) if file.read(4) in (b"PK\3\4", b"PK\5\6") else Video(url, file)
+        source = ImageZip(url, file) if file.read(4) in (b"PK\3\4", b"PK\5\6") else Video(url, file, on_progress)
         on_failure.pop_all()
         return source
 

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import av
@@ -17,9 +17,9 @@ from trackfleet.io.media.numbering import MAX_REORDER
 
 
 class Video(Source):
-    def __init__(self, url: str, file: IO[bytes]) -> None:
+    def __init__(self, url: str, file: IO[bytes], on_progress: Callable[[], None]) -> None:
         self.url, self._file, self._layout = url, file, read_layout(file, url)
-        self._may_skip = True
+        self._on_progress, self._may_skip = on_progress, True
         self._decoder = self._open()
         self._maker = FrameMaker(self._decoder.first)
         self._shape = self._maker.shape(self._decoder.first)
@@ -101,7 +101,7 @@ class Video(Source):
         self._decoder = decoder
 
     def _open(self) -> Decoder:
-        demuxer = Demuxer(self._file, self._layout, self.url)
+        demuxer = Demuxer(self._file, self._layout, self.url, self._on_progress)
         try:
             return Decoder(demuxer, self._may_skip)
         except DamageError as damage:
