@@ -184,9 +184,7 @@ def _cut(frame: Frame, first: Box, across: int, down: int) -> _Region:
     # Twice the detail, then halved through a Gaussian: odd sizes keep the two grids centred on each other.
     shape = 2 * (down + SIDE - 1) - 1, 2 * (across + SIDE - 1) - 1
     detail = math.sqrt(first.w * first.h) / SIDE / 2
-    aspect = min(max(first.h / first.w, 1 / 8), 8)
-    even = round(shape[0] * max(aspect, 1)), round(shape[1] * max(1 / aspect, 1))
-    patch = cv2.resize(View(frame, detail).patch(x, y, step / 2 * min(aspect, 1), even), shape[::-1])
+    patch = View(frame, detail).patch(x, y, step / 2, shape, first.h / first.w)
     return _Region(cv2.pyrDown(to_gray(patch)), (first.x, first.y), (first.w, first.h))  # type: ignore[arg-type]
 
 
