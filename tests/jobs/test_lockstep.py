@@ -73,6 +73,6 @@ def test_one_bad_target_does_not_fail_its_batch(process, monkeypatch):
 
 def test_a_source_is_opened_once_for_all_its_trackers(process, monkeypatch):
     opened, open_source = [], playback.open_source
-    monkeypatch.setattr(playback, "open_source", lambda url, storage: opened.append(url) or open_source(url, storage))
+    monkeypatch.setattr(playback, "open_source", lambda url, *rest: opened.append(url) or open_source(url, *rest))
     _, rows = process("out", 1, trackers="abc")
     assert (len(opened), len(rows)) == (5, 90)

@@ -73,5 +73,6 @@ for _command in (*tracking.COMMANDS, *results.COMMANDS):
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     app(prog_name="trackfleet")

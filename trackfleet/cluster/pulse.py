@@ -18,3 +18,6 @@ class Pulse:
     """What the task is working on, which the driver learns if it dies."""
     is_excused: Callable[[], bool] = bool
     """Whether it stands still for a good reason."""
+
+    def step(self) -> None:
+        self.steps += 1

@@ -113,7 +113,13 @@ class Storage:
     def info(self, url: str) -> Entry:
         if is_local(url):
             return _local_entry(os.path.basename(url), os.stat(url))
-        return _remote_entry(self._retry(url, lambda fs: fs.info(url)))
+        try:
+            return _remote_entry(self._retry(url, lambda fs: fs.info(url)))
+        except FileNotFoundError:
+            raise
+        except OSError:
+            self.read(url, 0, 1)  # Only the reply to a GET says whether it was the credentials that were refused.
+            raise
 
     def exists(self, url: str) -> bool:
         try:

@@ -102,6 +102,9 @@ class _Run:
             if here := {label: a for label, a in job.trackers.items() if a.on_gpu == (needs is gpu)}:
                 passes = plan_passes(pending, extents, here, job, self._pool.slots(needs))
                 packers[needs] = Packer(passes, max(assigned.batch_size for assigned in here.values()))
+        to_do = sum(len(item.trackers) for item in pending)
+        reused = len(collection.clips) * len(job.trackers) - to_do - self._progress.failed
+        self._progress.say(f"{len(collection.clips):,} clips: {to_do:,} results to compute, {reused:,} already done.")
         return packers
 
     def _declare(self, source: str, collection: Collection, found: Survey) -> list[Pending]:
@@ -130,11 +133,6 @@ class _Run:
                     self._progress.failed += 1
             elif missing := [label for label in job.trackers if clip.name not in done.get(label, ())]:
                 pending.append(Pending(clip, digest, missing))
-        to_do, reused = sum(len(item.trackers) for item in pending), sum(map(len, done.values()))
-        self._progress.say(
-            f"Clips: {len(clips):,}. Results to compute: {to_do:,}. Already done: {reused:,}."
-            f" CPUs: {self._pool.slots(Needs()):,}."
-        )
         return pending
 
     def _keep_earlier_results(self, clips: list[Clip], problem: str | None) -> None:

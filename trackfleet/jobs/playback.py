@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from trackfleet.cluster.pulse import Pulse
 from trackfleet.errors import InputError, JobStoppedError
 from trackfleet.io.clips import Truth
 from trackfleet.io.media.source import Picture, Source, open_source
@@ -48,9 +49,11 @@ class _Waiting:
 class Playback:
     """Goes through the frames that some run needs, and skips the rest."""
 
-    def __init__(self, units: Pass, job: Job, fail: Callable[[Unit, Exception], None], ahead: Executor | None) -> None:
+    def __init__(
+        self, units: Pass, job: Job, pulse: Pulse, fail: Callable[[Unit, Exception], None], ahead: Executor | None
+    ) -> None:
         """With `ahead`, the next frame is decoded on that executor while the caller works on this one."""
-        self._job, self._fail, self._ahead = job, fail, ahead
+        self._job, self._pulse, self._fail, self._ahead = job, pulse, fail, ahead
         self._url = units[0].clip.source
         self._waiting: list[tuple[int, int, _Waiting]] = []
         self._order = itertools.count()
@@ -105,7 +108,7 @@ class Playback:
 
     def _open(self) -> Source:
         if self._source is None:
-            self._source = self._opened.enter_context(open_source(self._url, self._job.storage))
+            self._source = self._opened.enter_context(open_source(self._url, self._job.storage, self._pulse.step))
         return self._source
 
     def _picture(self, index: int) -> Picture | None:
@@ -168,15 +171,15 @@ class Playback:
 
 
 def playbacks(
-    passes: Sequence[Pass], job: Job, fail: Callable[[Unit, Exception], None], threads: Executor, for_gpu: bool
+    passes: Sequence[Pass], job: Job, pulse: Pulse, fail: Callable[[Unit, Exception], None], threads: Executor
 ) -> Generator[Playback]:
     """Each pass in turn. Where a store or a GPU would otherwise wait, the next few are opened meanwhile."""
-    if not for_gpu and is_local(passes[0][0].clip.source):
-        yield from (Playback(units, job, fail, None) for units in passes)
+    if not pulse.has_gpu and is_local(passes[0][0].clip.source):
+        yield from (Playback(units, job, pulse, fail, None) for units in passes)
         return
 
     def opened(units: Pass) -> Playback:
-        playback = Playback(units, job, fail, threads if for_gpu else None)
+        playback = Playback(units, job, pulse, fail, threads if pulse.has_gpu else None)
         playback.fetch_first_frame(threads)
         return playback
 

@@ -65,7 +65,7 @@ def _prepare(pulse: Pulse, specs: Sequence[TrackerSpec]) -> dict[str, _Prepared]
         follower, settings = spec.load()
         on_gpu = pulse.has_gpu and follower.can_use_gpu()
         prepared[spec.label] = _Prepared(digest, on_gpu, follower.batch_size(settings, "cuda" if on_gpu else "cpu"))
-        pulse.steps += 1
+        pulse.step()
     return prepared
 
 

@@ -65,13 +65,13 @@ class _Lockstep:
     def run(self, passes: Sequence[Pass]) -> dict[Unit, tuple[str, bool]]:
         """Returns each failed unit's message, and whether trying again could help. Their rows are taken back."""
         batch_size = max(self._job.trackers[unit.tracker].batch_size for units in passes for unit in units)
-        coming = playbacks(passes, self._job, self._fail, self._threads, self._pulse.has_gpu)
+        coming = playbacks(passes, self._job, self._pulse, self._fail, self._threads)
         started, lanes = 0, list[_Lane]()
         try:
             while started < len(passes) or lanes:
                 while started < len(passes) and sum(len(lane.runs) or 1 for lane in lanes) < batch_size:
                     self._pulse.focus = passes[started][0].clip.name
-                    self._pulse.steps += 1
+                    self._pulse.step()
                     lanes.append(_Lane(next(coming)))
                     started += 1
                 self._step(lanes)

@@ -74,7 +74,7 @@ def _look_at_each(pulse: Pulse, look: Callable[[str, Storage], Any], urls: list[
     pulse.is_excused = is_waiting_for_store
 
     def one(url: str) -> Any:
-        pulse.steps += 1
+        pulse.step()
         return look(url, storage)
 
     if all(map(is_local, urls)):
