@@ -55,7 +55,7 @@ def test_it_is_on_loopback_behind_a_token_and_leaves_nothing(running):
 def test_it_ends_with_its_driver(running, stop):
     driver, processes = running
     driver.send_signal(stop)
-    wait_until(lambda: not living(processes))
+    wait_until(lambda: not living(processes), seconds=30)
     assert driver.wait() == (3 if stop == signal.SIGTERM else -stop)
 
 

@@ -5,7 +5,9 @@ Left to itself, Ray listens on every interface and asks cloud metadata servers w
 
 import logging
 import os
+import re
 import secrets
+import subprocess
 import sys
 import tempfile
 import time
@@ -48,7 +50,7 @@ def loopback_only() -> Iterator[None]:
             mock.patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
         )
         # The API server makes the metadata requests. Patching fails loudly if Ray ever renames the method.
-        stack.enter_context(mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None))
+        stack.enter_context(mock.patch.object(node.Node, "start_api_server", _skip))
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         yield
@@ -57,10 +59,14 @@ def loopback_only() -> Iterator[None]:
 @contextmanager
 def embedded_ray(cpus: int | None) -> Iterator[None]:
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
-    with loopback_only(), tempfile.TemporaryDirectory(prefix="tf", dir=parent, ignore_cleanup_errors=True) as folder:
+    with ExitStack() as stack:
+        stack.enter_context(loopback_only())
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tf", dir=parent, ignore_cleanup_errors=True))
         import ray
 
-        try:
+        stack.callback(_shut_down, folder)
+        # One node needs no autoscaler, and no logs are forwarded. Each would cost a process's start-up.
+        with mock.patch.multiple("ray._private.node.Node", start_monitor=_skip, start_log_monitor=_skip):
             ray.init(
                 address="local",
                 include_dashboard=False,
@@ -71,16 +77,38 @@ def embedded_ray(cpus: int | None) -> Iterator[None]:
                 logging_level=logging.ERROR,
                 _temp_dir=folder,
             )
-            if ray.util.get_node_ip_address() != LOOPBACK:
-                raise JobStoppedError("the embedded Ray did not start on the loopback interface")
-            yield
-        finally:
-            processes = _processes_started_for(folder)
-            ray.shutdown()
-            for process in processes:
-                with suppress(psutil.Error):
-                    process.kill()
-            _wait_until_dead(processes)
+        if ray.util.get_node_ip_address() != LOOPBACK:
+            raise JobStoppedError("the embedded Ray did not start on the loopback interface")
+        stack.callback(_start_janitor(folder).communicate, b"done\n")
+        yield
+
+
+def _skip(*_: object, **__: object) -> None:
+    pass
+
+
+def _start_janitor(folder: str) -> subprocess.Popen[bytes]:
+    """If this process is killed, Ray's daemons die with it, but its two agents and its folder would stay."""
+    agents = []
+    for process in _processes_started_for(folder):
+        with suppress(psutil.Error):
+            if re.search(r"^ray::\w+Agent|/agent(\.py|/main\.py)", " ".join(process.cmdline()[:3])):
+                agents.append(str(process.pid))
+    command = ["sh", "-c", 'read -r _ || { kill -9 "$@"; sleep 1; rm -rf "$0"; }', folder, *agents]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
+
+
+def _shut_down(folder: str) -> None:
+    """Ray does not wait for its agents and workers to end."""
+    import ray
+
+    processes = _processes_started_for(folder)
+    ray.shutdown()
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    _wait_until_dead(processes)
 
 
 def _processes_started_for(folder: str) -> list[psutil.Process]:
