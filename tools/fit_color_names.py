@@ -67,9 +67,8 @@ def main() -> None:
     table = color_table(arguments.table).astype(np.float64)
     weights, basis = fit(table, arguments.iterations)
     MODEL_FILE.write_text(json.dumps({"weights": weights.round(4).tolist(), "basis": basis.round(4).tolist()}) + "\n")
-    print(
-        f"The model explains {1 - ((color_table() - table) ** 2).mean(0).sum() / table.var(0).sum():.1%} of the variance."
-    )
+    explained = 1 - ((color_table() - table) ** 2).mean(0).sum() / table.var(0).sum()
+    print(f"The model explains {explained:.1%} of the variance.")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,6 @@ from trackfleet.tracker.parts.pose import Pose, Window
 from trackfleet.tracker.parts.response import find_peak
 from trackfleet.tracker.parts.sampler import View, has_color, to_gray
 
-_DOUBTFUL_PSR = 8.0
-
 
 class Cn2Settings(Settings):
     padding: float = Field(1.0, ge=0.5, le=5)
@@ -56,7 +54,7 @@ class Cn2(Follower):
         self._kernel = GaussianKernels(self._fourier, [channels], [settings.sigma**2 * channels])
         self._label_sigma = settings.label_factor * window.target_cells(pose)
         self._label = gaussian_label(window.rows, window.columns, self._label_sigma)
-        self._gate = Gate(_DOUBTFUL_PSR)
+        self._gate = Gate()
 
         self._template = self._features(View(start.frame, window.step))
         self._projection = np.eye(channels, len(self._template), dtype=float32)
@@ -78,7 +76,7 @@ class Cn2(Follower):
             self._pose.move_cells(self._window, peak.right, peak.down)
             features = self._features(view)
         self._learn(features, self._settings.rate, self._settings.basis_rate)
-        return self._gate.judge(self._pose.box, peak.psr)
+        return self._gate.judge(self._pose.box, peak)
 
     def _learn(self, features: Floats, rate: float, basis_rate: float) -> None:
         blend(self._template, features, rate)

@@ -8,18 +8,28 @@ from trackfleet.compiled import kernel
 from trackfleet.tracker.base import Estimate, Follower, Frame, Start
 from trackfleet.tracker.parts.arrays import Floats
 from trackfleet.tracker.parts.color_names import table_digest
-from trackfleet.tracker.parts.gate import Gate
+from trackfleet.tracker.parts.gate import HEIGHT_SHARE, PSR_THRESHOLD, Gate
 from trackfleet.tracker.parts.pose import Pose
 from trackfleet.tracker.parts.sampler import View
 from trackfleet.tracker.parts.scale import ScaleFilter
-from trackfleet.tracker.parts.two_kernels import TwoKernelModel, TwoKernelSettings
+from trackfleet.tracker.parts.two_kernels import Detection, TwoKernelModel, TwoKernelSettings
 
-_ROUNDS = 3
+_SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1))
+_SIDE_ADVANTAGE = 1.2
+_SIDE_PATIENCE = 5
 
 
 class FsEmkcfSettings(TwoKernelSettings):
-    psr_threshold: float = Field(8.0, ge=0)
+    psr_threshold: float = Field(PSR_THRESHOLD, ge=0)
     """Below this peak-to-sidelobe ratio the target counts as hidden, and nothing is learnt. 0 always learns."""
+    height_share: float = Field(HEIGHT_SHARE, ge=0, le=1)
+    """A peak near the threshold must also have this share of the usual height. The paper has 0."""
+    retry_psr: float = Field(10.0, ge=0)
+    """Below this ratio, as when it counts as hidden, the target is searched for again. The paper has 0."""
+    side_reach: float = Field(0.3, ge=0, le=1)
+    """If that does not help, four windows this far to the sides are searched, in window sides. The paper has 0."""
+    rounds: int = Field(3, ge=1, le=100)
+    """How often the filter and the kernel weights are solved in turn."""
     solve_interval: int = Field(6, ge=1)
     """On colour video, the filter is solved on every so many frames. Raising it lengthens the filter's memory."""
 
@@ -28,16 +38,19 @@ class FsEmkcf(Follower):
     """The paper's tracker: colour and gradient kernels learnt with history, scale search and an occlusion gate."""
 
     settings_type = FsEmkcfSettings
-    frame_seconds = 0.0003
+    frame_seconds = 0.00025
 
     def __init__(self, settings: FsEmkcfSettings, start: Start) -> None:
+        self._settings = settings
         self._pose = pose = Pose(start)
         self._model = model = TwoKernelModel(settings, start, pose)
-        self._scale = ScaleFilter(
-            View(start.frame, model.window.step), pose, step=settings.scale_step, rate=settings.scale_rate
+        view = View(start.frame, model.window.step)
+        self._scale = ScaleFilter(view, pose, step=settings.scale_step, rate=settings.scale_rate)
+        self._doubts = 0
+        self._gate = Gate(settings.psr_threshold, settings.height_share)
+        self._learner = UpperBoundLearner(
+            model.label, model.fourier.multiplicity, settings.regularization, settings.rounds
         )
-        self._gate = Gate(settings.psr_threshold)
-        self._learner = UpperBoundLearner(model.label, model.fourier.multiplicity, settings.regularization)
         self._alphas = self._learner.solve(model.template_kernels(), (1.0, 1.0))
         self._interval = settings.solve_interval if model.color else 1
 
@@ -48,28 +61,55 @@ class FsEmkcf(Follower):
     def update(self, frame: Frame) -> Estimate:
         pose, model, gate = self._pose, self._model, self._gate
         view = View(frame, model.window.step * pose.scale)
-        found = model.detect(view, pose, self._alphas)
-        pose.move_cells(model.window, found.peak.right, found.peak.down)
-        if not gate.passes(found.peak.psr):
-            again = model.detect(view, pose, self._alphas)
-            if again.peak.height > found.peak.height:
-                found = again
-                pose.move_cells(model.window, found.peak.right, found.peak.down)
-        if gate.passes(found.peak.psr):
+        found = self._locate(view)
+        if gate.passes(found.peak):
             self._scale.update(view, pose)
             model.learn(found)
             if model.frames_learnt % self._interval == 0:
                 self._alphas = self._learner.solve(model.template_kernels(), model.rates)
-        return gate.judge(pose.box, found.peak.psr)
+        return gate.judge(pose.box, found.peak)
+
+    def _locate(self, view: View) -> Detection:
+        """Move to the best peak. While it is doubtful, look again from there, and then to the sides."""
+        pose, window, settings = self._pose, self._model.window, self._settings
+        x, y = pose.x, pose.y
+        found = self._search(view, x, y)
+        self._doubts = self._doubts + 1 if self._is_doubtful(found) else 0
+        if not self._doubts:
+            return found
+        found = self._search(view, pose.x, pose.y, found, found.peak.height)
+        # A long doubt is seldom a jump, so the dearer search then runs only now and then.
+        is_due = self._doubts < _SIDE_PATIENCE or self._doubts % _SIDE_PATIENCE == 0
+        if self._is_doubtful(found) and settings.side_reach and is_due:
+            reach, to_beat = settings.side_reach * window.cell_pixels(pose), _SIDE_ADVANTAGE * found.peak.height
+            for right, down in _SIDES:
+                side = x + right * reach * window.columns, y + down * reach * window.rows
+                found = self._search(view, *side, found, max(to_beat, found.peak.height))
+        return found
+
+    def _is_doubtful(self, found: Detection) -> bool:
+        return found.peak.psr < self._settings.retry_psr or not self._gate.passes(found.peak)
+
+    def _search(self, view: View, x: float, y: float, best: Detection | None = None, to_beat: float = 0) -> Detection:
+        """Search around (x, y) and move to the peak, unless that is too low to replace `best`."""
+        pose = self._pose
+        before = pose.x, pose.y
+        pose.move(x - pose.x, y - pose.y)
+        found = self._model.detect(view, pose, self._alphas)
+        if best is not None and found.peak.height <= to_beat:
+            pose.x, pose.y = before
+            return best
+        pose.move_cells(self._model.window, found.peak.right, found.peak.down)
+        return found
 
 
 class UpperBoundLearner:
     """The recurrences of "High-speed Tracking with Multi-kernel Correlation Filters", with weights that sum to 1."""
 
-    def __init__(self, label: Floats, multiplicity: Floats, regularization: float) -> None:
+    def __init__(self, label: Floats, multiplicity: Floats, regularization: float, rounds: int) -> None:
         self._share = (label / 2).ravel()
         self._multiplicity = np.tile(multiplicity, len(label))
-        self._regularization = regularization
+        self._regularization, self._rounds = regularization, rounds
         self._alpha_history = np.zeros((2, 2, label.size), float32)
         self._weight_history = np.zeros((2, 2))
 
@@ -80,6 +120,7 @@ class UpperBoundLearner:
             self._share,
             self._multiplicity,
             self._regularization,
+            self._rounds,
             rates,
             self._alpha_history,
             self._weight_history,
@@ -92,6 +133,7 @@ def _solve(
     share: Floats,
     multiplicity: Floats,
     regularization: float,
+    rounds: int,
     rates: tuple[float, float],
     alpha_history: Floats,
     weight_history: Floats,
@@ -101,7 +143,7 @@ def _solve(
     alpha, alphas = np.empty(size, float32), np.empty((2, size), float32)
     alpha_terms, weight_terms = np.empty((2, 2, size), float32), np.empty((2, 2))
     weights = (0.5, 0.5)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for which in range(2):
             weight, rate, kept = float32(weights[which]), float32(rates[which]), float32(1 - rates[which])
             for at in range(size):

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from trackfleet.tracker.base import Estimate, Follower, Frame, Start
-from trackfleet.tracker.kcf import DOUBTFUL_PSR, KcfSettings
+from trackfleet.tracker.kcf import KcfSettings
 from trackfleet.tracker.parts.arrays import Floats
 from trackfleet.tracker.parts.fhog import HOG_CHANNELS, fhog
 from trackfleet.tracker.parts.fourier import hann
@@ -47,7 +47,7 @@ class FsKcf(Follower):
         label_sigma = settings.label_factor * window.target_cells(pose)
         self._filter = KernelFilter(self._windowed(features), label_sigma, sigma, settings.regularization)
         self._scale = ScaleFilter(view, pose, step=settings.scale_step, rate=settings.scale_rate)
-        self._gate = Gate(DOUBTFUL_PSR)
+        self._gate = Gate()
 
     def update(self, frame: Frame) -> Estimate:
         pose = self._pose
@@ -56,7 +56,7 @@ class FsKcf(Follower):
         pose.move_cells(self._window, peak.right, peak.down)
         self._scale.update(view, pose)
         self._learn(self._features(view))
-        return self._gate.judge(pose.box, peak.psr)
+        return self._gate.judge(pose.box, peak)
 
     def _learn(self, features: Floats) -> None:
         if self._compressed is None:

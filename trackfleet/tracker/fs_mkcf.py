@@ -14,8 +14,6 @@ from trackfleet.tracker.parts.sampler import View
 from trackfleet.tracker.parts.scale import ScaleFilter
 from trackfleet.tracker.parts.two_kernels import TwoKernelModel, TwoKernelSettings
 
-_DOUBTFUL_PSR = 8.0
-
 
 class FsMkcfSettings(TwoKernelSettings):
     sum_penalty: float = Field(0.001, ge=0, le=1000)
@@ -36,7 +34,7 @@ class FsMkcf(Follower):
         self._model = model = TwoKernelModel(settings, start, pose)
         view = View(start.frame, model.window.step)
         self._scale = ScaleFilter(view, pose, step=settings.scale_step, rate=settings.scale_rate)
-        self._gate = Gate(_DOUBTFUL_PSR)
+        self._gate = Gate()
 
     @classmethod
     def prepare(cls, settings: FsMkcfSettings) -> str:
@@ -54,7 +52,7 @@ class FsMkcf(Follower):
         pose.move_cells(model.window, found.peak.right, found.peak.down)
         self._scale.update(view, pose)
         model.learn(found)
-        return self._gate.judge(pose.box, found.peak.psr)
+        return self._gate.judge(pose.box, found.peak)
 
 
 @kernel

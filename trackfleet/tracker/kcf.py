@@ -13,8 +13,6 @@ from trackfleet.tracker.parts.kernels import KernelFilter
 from trackfleet.tracker.parts.pose import Pose, Window
 from trackfleet.tracker.parts.sampler import View, to_gray
 
-DOUBTFUL_PSR = 8.0
-
 _HALVED_FROM = 100
 
 
@@ -48,14 +46,14 @@ class Kcf(Follower):
         features = self._features(View(start.frame, window.step))
         label_sigma = settings.label_factor * window.target_cells(pose)
         self._filter = KernelFilter(features, label_sigma, settings.sigma, settings.regularization)
-        self._gate = Gate(DOUBTFUL_PSR)
+        self._gate = Gate()
 
     def update(self, frame: Frame) -> Estimate:
         view = View(frame, self._window.step)
         peak = self._filter.detect(self._features(view), refine=False)
         self._pose.move_cells(self._window, peak.right, peak.down)
         self._filter.learn(self._features(view) if peak.right or peak.down else None, self._rate)
-        return self._gate.judge(self._pose.box, peak.psr)
+        return self._gate.judge(self._pose.box, peak)
 
     def _features(self, view: View) -> Floats:
         features = fhog(to_gray(view.window(self._window, self._pose)))[:HOG_CHANNELS]

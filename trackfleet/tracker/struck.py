@@ -10,6 +10,7 @@ from trackfleet.tracker.base import Box, Estimate, Follower, Frame, Settings, St
 from trackfleet.tracker.parts.arrays import Floats
 from trackfleet.tracker.parts.gate import Gate
 from trackfleet.tracker.parts.haar import HAAR_FEATURES, HaarFeatures
+from trackfleet.tracker.parts.response import Peak
 from trackfleet.tracker.parts.sampler import View, to_gray
 from trackfleet.tracker.parts.structured_svm import StructuredSvm
 
@@ -19,7 +20,7 @@ Offsets = NDArray[np.int64]
 _RINGS, _ANGLES = 5, 16
 _SMALLEST_SIDE, _LARGEST_SIDE = 10, 512
 _VECTOR = 16
-_DOUBTFUL_CONTRAST = 0.3
+_DOUBTFUL_PSR = 2.0
 
 
 class StruckSettings(Settings):
@@ -61,7 +62,7 @@ class Struck(Follower):
         self._haar = HaarFeatures(*self._size.tolist())
         shape = len(self._trained), HAAR_FEATURES
         self._svm = StructuredSvm(shape, settings.slack_cost, settings.sharpness, settings.budget, start.seed)
-        self._gate = Gate(_DOUBTFUL_CONTRAST)
+        self._gate = Gate(_DOUBTFUL_PSR)
         self._learn(start.frame)
 
     def update(self, frame: Frame) -> Estimate:
@@ -74,8 +75,8 @@ class Struck(Follower):
         self._learn(frame)
         right, down = (self._moved * self._step).tolist()
         box = Box(self._box.x + right, self._box.y + down, self._box.w, self._box.h)
-        # Training asks the true box to outscore the others by their loss, which is at most 1.
-        return self._gate.judge(box, float(scores.max() - np.median(scores)))
+        height = float(scores.max() - scores.mean())
+        return self._gate.judge(box, Peak(right, down, height, height / (float(scores.std()) + 1e-4)))
 
     def _learn(self, frame: Frame) -> None:
         allowed = self._allowed(self._trained)

@@ -50,14 +50,17 @@ class ScaleModel:
     the whole filter costs without it, so it is left out.
     """
 
-    def __init__(self, sample: Floats, regularization: float) -> None:
-        self._regularization = regularization
+    def __init__(
+        self, sample: Floats, regularization: float, interpolation: NDArray[np.complex128] = _INTERPOLATION
+    ) -> None:
+        """`interpolation` is steps x frequencies: the label times the inverse transform onto the steps."""
+        self._regularization, self._interpolation = regularization, interpolation
         self._template = sample.copy()
         self._power = _power(sample)
 
     def respond(self, sample: Floats) -> NDArray[np.float64]:
-        """The response at each of the 33 steps, in wrapped order."""
-        return _respond(self._template, self._power, self._regularization, sample, _INTERPOLATION)
+        """The response at each step, in wrapped order."""
+        return _respond(self._template, self._power, self._regularization, sample, self._interpolation)
 
     def learn(self, sample: Floats, rate: float) -> None:
         blend(self._template, sample, rate)
