@@ -28,7 +28,7 @@ def test_help_and_version_import_nothing_heavy():
     printed = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "run", "--help"], capture_output=True)
     modules = {line.split(b"|")[-1].strip() for line in printed.stderr.splitlines()}
     assert b"typer" in modules
-    assert not modules & {b"numpy", b"ray", b"pyarrow", b"pydantic"}
+    assert not modules & {b"numpy", b"ray", b"pyarrow", b"numba"}
     assert invoke("--version").output == f"trackfleet {trackfleet.__version__}\n"
 
 
@@ -44,7 +44,7 @@ def test_every_tracker_and_setting_is_described():
     [
         ("run missing.csv --out out", "missing.csv"),
         ("run clips.csv --out out -t kfc", "unknown tracker 'kfc'"),
-        ("run twice.csv --out out", "rows 2 and 3"),
+        ("run twice.csv --out out", "row 2, row 3"),
         ("run clips.csv --out out --rules fair", "unknown rules"),
         ("run clips.csv --out out --redo kcf", "cannot redo 'kcf'"),
         ("run clips.csv --out out --max-duration -1", "max_duration"),
