@@ -29,7 +29,7 @@ STYLES = (
 MUTED = Style("#b9bfc7")
 """For the trackers that rank too low to have a style of their own."""
 
-CHARACTER_WIDTH, LINE_HEIGHT = 0.0185, 0.046
+CHARACTER_WIDTH, LINE_HEIGHT = 0.0178, 0.044
 """The size of a legend's text, as shares of the plotting area."""
 
 MOST_DRAWN = 60

@@ -63,7 +63,7 @@ def provenance_blocks(comparison: Comparison, names: Mapping[Entry, Name]) -> It
     ]
     if rows:
         yield Table(
-            "settings", "Settings", columns, rows, len(rows), "Every setting, defaults included.", len(rows) > 12
+            "settings", "Settings", columns, rows, len(rows), "Every setting, defaults included.", len(rows) > 3
         )
     columns = [Column("Output", "text"), Column("Source", "text"), Column("Versions", "text")]
     rows = [[each.url, each.manifest["source"], _pairs(each.manifest["versions"], " ")] for each in comparison.results]

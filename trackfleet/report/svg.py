@@ -8,7 +8,7 @@ from trackfleet.metrics.geometry import Floats
 from trackfleet.report.blocks import Chart
 from trackfleet.report.charts import legend_size
 
-_WIDTH, _MARGIN, _LEGEND_ROW = 400, 8, 13.6
+_WIDTH, _MARGIN, _LEGEND_ROW = 400, 5, 12.4
 
 
 class Layout:
