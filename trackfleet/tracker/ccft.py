@@ -107,7 +107,7 @@ class Ccft(Follower):
         self._scale = ScaleFilter(view, pose, rate=settings.scale_rate)
         self._memory = LongTermMemory(view, pose, settings.rate)
         self._redetector = Redetector(start.frame, pose.box, start.seed) if settings.redetect else None
-        self._usual_peak = _HIGHEST_USUAL
+        self._usual_peak = _HIGHEST_USUAL / 2  # Until the first frame that is learnt.
         self._learnt_frames = self._trusted_frames = self._missing_frames = 0
 
     @classmethod
@@ -229,6 +229,6 @@ def _runtime() -> ModuleType:
         from trackfleet.tracker.deep import runtime
     except ModuleNotFoundError as error:
         raise UsageError(
-            f"ccft needs {error.name}, which is not installed: run pip install 'trackfleet[deep]' on each node"
+            f"ccft needs {error.name}: install the deep extra on each node (pip install '.[deep]' in a clone)"
         ) from error
     return runtime

@@ -4,6 +4,8 @@ The ferns read gray images that were resampled to make the target SIDE x SIDE pi
 pixel, and one comparison is made for a whole row of windows with vector instructions.
 """
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +13,8 @@ from trackfleet.compiled import kernel
 
 SIDE = 15
 FERNS = 10
-COMPARISONS = 13
+COMPARISONS = 10
+_RADIUS = 5.5
 _CERTAIN = 255  # A leaf's posterior is stored in one byte, so that all leaves stay in the processor's cache.
 
 
@@ -19,11 +22,7 @@ class Ferns:
     """Scores a window by the mean over the ferns of the share of positives in the leaf that it falls in."""
 
     def __init__(self, random: np.random.Generator) -> None:
-        shape = (FERNS, COMPARISONS)
-        line, first = random.integers(SIDE, size=(2, *shape))
-        second = (first + random.integers(2, SIDE - 1, size=shape)) % SIDE
-        along_row, along_column = np.stack([line, first, line, second], 2), np.stack([first, line, second, line], 2)
-        self._pairs = np.where(random.random((*shape, 1)) < 0.5, along_row, along_column)
+        self._pairs = random.choice(_inner_pairs(), (FERNS, COMPARISONS))
         self._counts = np.zeros((FERNS, 2**COMPARISONS, 2), np.float32)
         self._posteriors = np.zeros((FERNS, 2**COMPARISONS), np.uint8)
 
@@ -34,6 +33,15 @@ class Ferns:
     def learn(self, patches: NDArray[np.uint8], positive: NDArray[np.bool_]) -> None:
         """Count each patch in turn, if the ferns misjudge it or only just judge it rightly."""
         _learn(patches, positive, self._pairs, self._counts, self._posteriors)
+
+
+@functools.cache
+def _inner_pairs() -> NDArray[np.int64]:
+    """Row, column, row, column of two pixels that share a line. A box's rim and corners are mostly background."""
+    pixels = np.argwhere(np.hypot(*(np.indices((SIDE, SIDE)) - SIDE // 2)) <= _RADIUS)
+    gaps = abs(pixels[:, None] - pixels[None])
+    first, second = np.nonzero((gaps.min(axis=2) == 0) & (gaps.max(axis=2) >= 2))
+    return np.hstack([pixels[first], pixels[second]])
 
 
 @kernel

@@ -1,15 +1,28 @@
 """The vote of the k nearest stored patches, all of which must show the target."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
+
+from trackfleet.tracker.parts.fourier import hann
 
 CAPACITY = 500
 
 
+@functools.cache
+def _weights(rows: int, columns: int) -> NDArray[np.float32]:
+    """The middle of a patch counts most, since a target that returns has another background."""
+    window = np.sqrt(hann(rows, columns, inner=True)).ravel()
+    return window / window.sum()
+
+
 def describe(patches: NDArray[np.uint8]) -> NDArray[np.float32]:
     """Each patch as a vector of zero mean and unit length, so that the nearest has the largest dot product."""
-    vectors = patches.reshape(-1, patches.shape[1] * patches.shape[2]).astype(np.float32)
-    vectors -= vectors.mean(axis=1, keepdims=True)
+    weights = _weights(*patches.shape[1:])
+    vectors = patches.reshape(-1, weights.size).astype(np.float32)
+    vectors -= (vectors @ weights)[:, None]
+    vectors *= np.sqrt(weights)
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None] + np.float32(1e-6)
     return vectors
 

@@ -59,7 +59,7 @@ class Redetector:
         self._lessons = 0
         region = _around(frame, box, reach=5 * SIDE)
         target = self._warps(region, 200)
-        self._least_variance = float(target[0].var()) / 2
+        self._least_variance = float(target[0].var()) / 4
         self._neighbours = Neighbours(describe(target[: 4 * neighbours]), neighbours)
         self._ferns.learn(target, np.ones(len(target), np.bool_))
         self._learn_background(region, box, count=100, pass_mark=-1.0)
@@ -74,7 +74,7 @@ class Redetector:
         if self._neighbours.margins(vectors[:1])[0] > 0:
             self._ferns.learn(target, np.ones(len(target), np.bool_))
         self._neighbours.positives.add(vectors)  # Even if outvoted: a new look could not get in otherwise.
-        self._least_variance = min(self._least_variance, float(target[0].var()) / 2)
+        self._least_variance = min(self._least_variance, float(target[0].var()) / 4)
         if not self._lessons % 2:  # The background is learnt in turn near the target and anywhere in the frame.
             x, y = self._random.random(2) * frame.shape[1::-1]
             region = _around(frame, Box(x - box.w / 2, y - box.h / 2, box.w, box.h), reach=2 * SIDE)
@@ -89,15 +89,15 @@ class Redetector:
         """
         side = min(_TILE, max(SIDE, math.isqrt(budget)))
         layers = [_Tiling.of(frame, (size[0] * scale, size[1] * scale), side) for scale in SCALES]
-        total = sum(layer.count for layer in layers)
+        total = sum(layer.total for layer in layers)
         regions, places, scores = [], [], []
         for _ in range(total):
             index = self._next_tile % total
             self._next_tile = index + 1
             for layer in layers:
-                if index < layer.count:
+                if index < layer.total:
                     break
-                index -= layer.count
+                index -= layer.total
             region = layer.cut(frame, index)
             tile_scores = self._ferns.scan(region.image)
             found = _peaks(tile_scores, region.image, _PASS_MARK, self._least_variance)
@@ -162,7 +162,7 @@ class _Tiling(NamedTuple):
         return cls(size, tiles, (math.ceil(across / tiles[0]), math.ceil(down / tiles[1])))
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return self.tiles[0] * self.tiles[1]
 
     def cut(self, frame: Frame, index: int) -> _Region:
@@ -209,10 +209,10 @@ def _peaks(
                     best &= other < score or (other == score and not earlier)
             if not best:
                 continue
-            total = squares = 0
+            total = squares = 0.0
             for y in range(row, row + SIDE):
                 for x in range(column, column + SIDE):
-                    value = np.int64(image[y, x])
+                    value = float(image[y, x])
                     total += value
                     squares += value * value
             if squares / SIDE**2 - (total / SIDE**2) ** 2 > least_variance:
