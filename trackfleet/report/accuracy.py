@@ -168,7 +168,9 @@ def _attributes(ranking: Ranking, names: Names) -> Iterator[Table]:
     for code, clips, best in zip(commonest, members, scores.max(axis=0), strict=True):
         heading = f"{tags.dictionary[code].as_py()} ({len(clips):,})"
         columns.append(Column(heading, "shaded", best=best if len(scores) > 1 else None))
-    rows = [[names[standing.entry], *row] for standing, row in zip(ranking.standings, scores.tolist(), strict=True)]
+    rows: list[list[Cell]] = [
+        [names[each.entry], *row] for each, row in zip(ranking.standings, scores.tolist(), strict=True)
+    ]
     caption = f"{_score_title(ranking)} on the clips that have each attribute; their number is in brackets."
     if len(tally) > len(members):
         caption += f" These are the {len(members)} commonest of {len(tally):,} attributes."
