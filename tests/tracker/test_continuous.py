@@ -85,7 +85,7 @@ def movement(model, filter_, features, newton=True):
     return np.array(label.find_peak(filter_.respond(model, features)[0].numpy(), newton=newton)[:2])
 
 
-@pytest.mark.parametrize("shift", [(0, 0), (0.0071, -0.0245), (-0.0605, 0.0093), (0.023, 0.047)])
+@pytest.mark.parametrize("shift", [(0, 0), (0.0071, -0.0245), (-0.0585, 0.0123), (0.023, 0.047)])
 def test_newton_finds_shifts_between_the_points_of_the_grid(shift):
     sizes = (56, 28, 14)
     filter_ = ContinuousFilter(sizes, 14, 1e-4, CPU)
