@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy import float32
+from numpy.typing import NDArray
 from pydantic import Field
 
 from trackfleet.compiled import kernel
@@ -107,7 +108,7 @@ class UpperBoundLearner:
     """The recurrences of "High-speed Tracking with Multi-kernel Correlation Filters", with weights that sum to 1."""
 
     def __init__(self, label: Floats, multiplicity: Floats, regularization: float, rounds: int) -> None:
-        self._share = (label / 2).ravel()
+        self._share = label.ravel() * float32(0.5)
         self._multiplicity = np.tile(multiplicity, len(label))
         self._regularization, self._rounds = regularization, rounds
         self._alpha_history = np.zeros((2, 2, label.size), float32)
@@ -136,7 +137,7 @@ def _solve(
     rounds: int,
     rates: tuple[float, float],
     alpha_history: Floats,
-    weight_history: Floats,
+    weight_history: NDArray[np.float64],
 ) -> Floats:
     """Both histories are kernel x (numerator, denominator). Every round starts from the last frame's."""
     size, penalty = share.size, float32(regularization)

@@ -92,8 +92,8 @@ def _cell_means(rgb: Pixels, cell: int, table: NDArray[np.uint64], names: Floats
                     first += table[color, 0]
                     second += table[color, 1]
                     third += table[color, 2]
-            at = uint64(row * columns + column)
-            sums[0, at], sums[1, at], sums[2, at] = first, second, third
+            here = uint64(row * columns + column)
+            sums[0, here], sums[1, here], sums[2, here] = first, second, third
     unit = float32(1 / (32767 // cell**2 * cell**2))
     flat = names.reshape(COLOR_CHANNELS, rows * columns)
     for channel in range(COLOR_CHANNELS):

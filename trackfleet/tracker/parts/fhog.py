@@ -87,11 +87,12 @@ def _vote(across: NDArray[np.int16], down: NDArray[np.int16], height: int, width
     for at in range(across.size):
         x, y = float32(across[at]), float32(down[at])
         run, rise = abs(x), abs(y)
-        sector = (rise > run * _TAN_10) + (rise > run * _TAN_30) + (rise > run * _TAN_50) + (rise > run * _TAN_70)
-        sector = 9 - sector if x < 0 else sector
-        sector = 18 - sector if y < 0 and sector > 0 else sector
+        sector = float32(rise > run * _TAN_10) + float32(rise > run * _TAN_30)
+        sector += float32(rise > run * _TAN_50) + float32(rise > run * _TAN_70)
+        sector = float32(9) - sector if x < 0 else sector
+        sector = float32(18) - sector if (y < 0) & (sector > 0) else sector
         magnitude[at] = np.sqrt(x * x + y * y)
-        plane[at] = sector * cells
+        plane[at] = np.int32(sector) * cells
 
     # Shares outside the patch are zero, so the slack at both ends only keeps their writes in bounds.
     slack = columns + 1
@@ -104,9 +105,9 @@ def _vote(across: NDArray[np.int16], down: NDArray[np.int16], height: int, width
         origin = uint64((line // height * (height // cell) + later_row[row]) * columns)
         upper, lower = row_shares[row, 0], row_shares[row, 1]
         for column in range(width):
-            at = uint64(line * width + column)
-            corner = origin + plane[at] + later_column[column]
-            left, right = magnitude[at] * column_shares[column, 0], magnitude[at] * column_shares[column, 1]
+            pixel = uint64(line * width + column)
+            corner = origin + plane[pixel] + later_column[column]
+            left, right = magnitude[pixel] * column_shares[column, 0], magnitude[pixel] * column_shares[column, 1]
             histograms[corner] += upper * left
             histograms[corner + one] += upper * right
             histograms[corner + below] += lower * left
@@ -133,9 +134,9 @@ def _block_norms(histograms: Floats, cells: int, rows: int, columns: int, cell: 
         lower = (line - row + min(row, rows - 2)) * columns
         upper = (line - row + max(row - 1, 0)) * columns
         for column in range(columns):
-            at, right, left = uint64(line * columns + column), min(column, columns - 2), max(column - 1, 0)
-            norms[0, at], norms[1, at] = blocks[uint64(lower + right)], blocks[uint64(upper + right)]
-            norms[2, at], norms[3, at] = blocks[uint64(lower + left)], blocks[uint64(upper + left)]
+            here, right, left = uint64(line * columns + column), min(column, columns - 2), max(column - 1, 0)
+            norms[0, here], norms[1, here] = blocks[uint64(lower + right)], blocks[uint64(upper + right)]
+            norms[2, here], norms[3, here] = blocks[uint64(lower + left)], blocks[uint64(upper + left)]
     return norms
 
 

@@ -15,7 +15,7 @@ HAAR_FEATURES = 192
 
 _HALF, _THIRD = 1 / 2, 1 / 3
 # Each pattern's largest possible response, and its rectangles in the unit square: left, top, width, height, weight.
-_PATTERNS = (
+_PATTERNS: tuple[tuple[float, list[tuple[float, float, float, float, int]]], ...] = (
     (1 / 2, [(0, 0, 1, _HALF, 1), (0, _HALF, 1, _HALF, -1)]),
     (1 / 2, [(0, 0, _HALF, 1, 1), (_HALF, 0, _HALF, 1, -1)]),
     (2 / 3, [(0, 0, _THIRD, 1, 1), (_THIRD, 0, _THIRD, 1, -2), (2 * _THIRD, 0, _THIRD, 1, 1)]),

@@ -18,13 +18,16 @@ class GaussianKernels:
     def __init__(self, fourier: Fourier, channels: Sequence[int], variances: Sequence[float]) -> None:
         self._fourier = fourier
         self._bounds = np.cumsum([0, *channels])
-        self._gains = 1 / (np.array(variances, float32) * fourier.rows * fourier.columns)
+        self._gains = np.array([1 / (variance * fourier.rows * fourier.columns) for variance in variances], float32)
         self._multiplicity = np.tile(fourier.multiplicity, fourier.rows)
 
     def correlate(self, template: Spectra, sample: Spectra) -> Spectra:
         """One spectrum per kernel, of its value between `template` and every cyclic shift of `sample`."""
         exponents = self._fourier.inverse(_exponents(template, sample, self._multiplicity, self._bounds, self._gains))
-        return self._fourier.forward(np.exp(np.minimum(exponents, 0, out=exponents), out=exponents))
+        # A kernel is often close to 1 everywhere. Transformed with that constant, its variation drowns in rounding.
+        spectra = self._fourier.forward(np.expm1(np.minimum(exponents, 0, out=exponents), out=exponents))
+        spectra[:, 0, 0] += exponents[0].size
+        return spectra
 
     def autocorrelate(self, template: Spectra) -> Floats:
         """`correlate` of a template with itself, which is real and not negative."""
@@ -49,7 +52,7 @@ def _exponents(
                 real, imaginary = x.real * z.real + x.imag * z.imag, x.real * z.imag - x.imag * z.real
                 exponents[which, at] += complex(twice * real, twice * imaginary)
                 squares += multiplicity[at] * (x.real * x.real + x.imag * x.imag + z.real * z.real + z.imag * z.imag)
-            energy += squares
+            energy += float(squares)
         exponents[which, 0] -= gains[which] * energy
     return exponents.reshape(gains.size, rows, columns)
 

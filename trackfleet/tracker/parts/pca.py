@@ -86,7 +86,7 @@ def _iterate(template: Floats, basis: Floats) -> None:
             for at in range(template.shape[1]):
                 total += projected[axis, at] * template[channel, at]
             axes[axis, channel] = total
-            shift = max(shift, 1e-5 * abs(total))
+            shift = max(shift, 1e-5 * abs(float(total)))
     # Shifting the eigenvalues leaves the eigenvectors alone, and keeps the old axes where the template has no rank.
     for axis in range(count):
         for channel in range(channels):

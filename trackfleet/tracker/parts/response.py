@@ -27,8 +27,7 @@ def find_peak(spectrum: Spectra, fourier: Fourier, label_sigma: float, *, refine
 
     With `refine`, Newton's method moves it from the best cell to the maximum of the trigonometric interpolation.
     """
-    peak = _best_cell(fourier.inverse(spectrum[None])[0], max(1, round(2.5 * label_sigma)))
-    right, down, height, psr = peak
+    right, down, height, psr = _best_cell(fourier.inverse(spectrum[None])[0], max(1, round(2.5 * label_sigma)))
     if refine and psr > 0:
         right, down, height = _newton(spectrum, fourier.columns, right, down, height)
     return Peak(right, down, height, psr)
@@ -89,12 +88,13 @@ def _newton(spectrum: Spectra, columns: int, right: float, down: float, height: 
                 plain += term
                 once += weighted
                 twice += np.complex64(complex(weighted.real * frequency, weighted.imag * frequency))
-            value += (plain * phase).real
-            slope_x -= (once * phase).imag
-            slope_y -= row * (plain * phase).imag
-            curve_x -= (twice * phase).real
-            curve_y -= row * row * (plain * phase).real
-            twist -= row * (once * phase).real
+            turned, turned_once = complex(plain) * phase, complex(once) * phase
+            value += turned.real
+            slope_x -= turned_once.imag
+            slope_y -= row * turned.imag
+            curve_x -= (complex(twice) * phase).real
+            curve_y -= row * row * turned.real
+            twist -= row * turned_once.real
             phase *= turn
         determinant = curve_x * curve_y - twist * twist
         if determinant <= 0 or curve_x >= 0:
