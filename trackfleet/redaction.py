@@ -3,7 +3,7 @@
 import re
 
 _USER = re.compile(r"(?<=://)[^/\s]+@")
-_QUERY = re.compile(r"(://[^\s?\"]+)\?[^\s\",=]+=[^\s\",]*")
+_QUERY = re.compile(r"(://[^\s?\"]+)\?[^\s\",=]+=[^\s\"]*")
 
 
 def redact(text: str) -> str:

@@ -9,7 +9,7 @@ from trackfleet.jobs.planning import SHARD_SECONDS, Extent, Packer, Pending, pla
 from trackfleet.jobs.work import Assignment, Job, Limits
 from trackfleet.tracker.spec import TrackerSpec
 
-TRACKERS = {label: Assignment(TrackerSpec(label, label, {}, False, 0.001), "", False, 1) for label in "ab"}
+TRACKERS = {label: Assignment(TrackerSpec(label, label, {}, {}, False, 0.001), "", False, 1) for label in "ab"}
 JOB = Job(None, None, TRACKERS, "ope", "default", Limits())
 
 

@@ -133,7 +133,7 @@ def test_a_failed_clip_has_no_rows_until_it_is_mended(manifest, tmp_path, rerun)
 def test_an_archive_that_is_out_of_reach_loses_no_results(manifest, tmp_path, rerun):
     for video in manifest.parent.glob("*.mp4"):
         video.unlink()
-    with pytest.raises(trackfleet.UsageError, match="no clip can be read"):
+    with pytest.raises(trackfleet.UsageError, match="4 clips with results can no longer be read"):
         rerun()
     assert len(stored(tmp_path / "out")) == 48
 
@@ -158,3 +158,22 @@ def test_a_folder_with_a_foreign_file_of_our_name_is_refused(manifest, tmp_path,
     with pytest.raises(trackfleet.UsageError, match=name):
         trackfleet.run(manifest, tmp_path, probe())
     assert (tmp_path / name).read_text() == "{}"
+
+
+def test_a_redo_that_was_stopped_resumes_and_never_mixes_with_old_results(tmp_path, rerun, monkeypatch):
+    def stop(*_):
+        raise trackfleet.JobStoppedError
+
+    for stopped_at in ("trackfleet.jobs.driver.Dispatcher.run", "trackfleet.jobs.publishing.Publisher.settle"):
+        with monkeypatch.context() as patch, pytest.raises(trackfleet.JobStoppedError):
+            patch.setattr(stopped_at, stop)
+            rerun(redo=["probe"])
+        assert len(trackfleet.read_results(tmp_path / "out").metrics) == len(logged(tmp_path / "log"))
+    assert (rerun(redo=["probe"]), rerun(), len(rerun(redo=["probe"]))) == ([], [], 4)
+
+
+def test_results_that_vanish_during_a_run_do_not_give_a_summary(tmp_path, rerun, monkeypatch):
+    monkeypatch.setattr("trackfleet.jobs.driver.Dispatcher.run", lambda *_: shutil.rmtree(tmp_path / "out/metrics"))
+    with pytest.raises(trackfleet.JobStoppedError, match="4 results of probe have gone"):
+        rerun()
+    assert not (tmp_path / "out/summary.json").exists()

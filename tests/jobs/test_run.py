@@ -71,6 +71,7 @@ def test_each_bad_row_costs_only_its_clip(manifest, tmp_path):
     rows = {
         "good,0.mp4,10,20,20,20,": None,
         "missing,gone.mp4,10,20,20,20,": "gone.mp4",
+        "bucket,s3://my bucket/0.mp4,10,20,20,20,": "my bucket",
         "flat,0.mp4,10,20,0,20,": "area",
         "outside,0.mp4,500,20,20,20,": "outside",
         "long,0.mp4,10,20,20,20,99": "99",
@@ -78,7 +79,7 @@ def test_each_bad_row_costs_only_its_clip(manifest, tmp_path):
     }
     manifest.write_text("\n".join(["clip,source,x,y,w,h,last_frame", *rows]))
     scores = trackfleet.run(manifest, tmp_path / "out", probe())["trackers"]["probe"]
-    assert (scores["clips"], scores["failed"]) == (1, 5)
+    assert (scores["clips"], scores["failed"]) == (1, 6)
     errors = {row["clip"]: row["error"] for row in stored(tmp_path / "out", "failures")}
     for number, (row, cause) in list(enumerate(rows.items(), 2))[1:]:
         assert errors[row.partition(",")[0]].startswith(f"row {number}: ")

@@ -97,3 +97,39 @@ def test_a_broken_plugin_stops_the_run_before_it_starts(tmp_path, source, cause)
     (path := tmp_path / f"broken_{len(source)}.py").write_text(source)
     with pytest.raises(trackfleet.UsageError, match=cause):
         parse_specs([f"{path}:A"])
+
+
+WRAPPER = """
+import math, pathlib, sys
+sys.path.insert(0, str(pathlib.Path(__file__).parent / "vendor"))
+from {0}_models.net import STEP
+import {0}_config
+
+class T:
+    def __init__(self, limit=math.inf, rate=1, size=(1, 2)):
+        self.box = (STEP * rate, min(limit, {0}_config.Y), *size)
+    def init(self, frame, box): pass
+    def update(self, frame): return self.box
+"""
+
+
+def research_code(folder, prefix, y):
+    files = {f"{prefix}_{y}.py": WRAPPER.format(prefix), f"{prefix}_models/net.py": "STEP = 8"}
+    for name, text in (files | {f"vendor/{prefix}_config.py": f"Y = {y}"}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return f"{folder}/{prefix}_{y}.py:T"
+
+
+def test_research_code_travels_whole_and_keeps_its_defaults(module, tmp_path):
+    name = research_code(tmp_path / "a", module, 5)
+    assert second_estimate(name, rate=".25").box == (2, 5, 1, 2)
+    carried = {path.relative_to(tmp_path / "a").as_posix() for _, path, _ in parse_specs([name])[0].plugin.modules}
+    assert carried == {f"{module}_5.py", f"{module}_models/net.py", f"vendor/{module}_config.py"}
+
+
+def test_two_trackers_with_different_modules_of_one_name_are_kept_apart(module, tmp_path):
+    names = [research_code(tmp_path / str(y), module, y) for y in (1, 22)]
+    with pytest.raises(trackfleet.UsageError, match=f"both imported as {module}_config"):
+        parse_specs(names)
+    assert second_estimate(names[1]).box.y == 22

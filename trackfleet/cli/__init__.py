@@ -4,6 +4,7 @@ import errno
 import functools
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -57,11 +58,13 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
             message, status = "interrupted. What was done is kept: run the same command to go on", STOPPED_EARLY
         except JobStoppedError as error:
             message, status = f"stopped: {error}. Run the same command to go on", STOPPED_EARLY
-        except BrokenPipeError:
+        except (BrokenPipeError, typer.Exit):
             raise
         except (TrackfleetError, OSError) as error:
             is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
             message, status = describe(error), STOPPED_EARLY if is_full else NOTHING_STARTED
+        except Exception:  # Python's own status for this is 1, which would say that the job had finished.
+            message, status = f"a fault in trackfleet itself:\n{traceback.format_exc()}", STOPPED_EARLY
         print(f"trackfleet: {redact(message)}", file=sys.stderr)
         raise typer.Exit(status)
 

@@ -98,7 +98,11 @@ class Pool:
         ready, _ = ray.wait(references, timeout=_LOOK_SECONDS, fetch_local=False)
         if ready:
             ready, _ = ray.wait(references, num_returns=len(references), timeout=0, fetch_local=False)
-        outcomes = [self._outcome(reference) for reference in ready]
+        ends = [_end_of(reference) for reference in ready]
+        if any(error is not None for _, error in ends):  # Learn where each died, and whether its node lives.
+            self._read_beats()
+            self._refresh_capacity()
+        outcomes = [self._outcome(reference, *end) for reference, end in zip(ready, ends, strict=True)]
         if time.monotonic() - self._looked >= _LOOK_SECONDS:
             self._look()
         return outcomes
@@ -135,21 +139,15 @@ class Pool:
             ray.cancel(reference, force=True)
         ray.kill(self._board)
 
-    def refresh_capacity(self) -> None:
+    def _refresh_capacity(self) -> None:
         self.capacity, self._counted = _capacity(), time.monotonic()
 
-    def _outcome(self, reference: ray.ObjectRef) -> Outcome:
-        task = self._tasks[reference]
-        try:
-            value, fault = ray.get(reference), None
-        except exceptions.RayError as error:
-            self._read_beats()
-            value, fault = None, _fault(task, error)
-        del self._tasks[reference]
+    def _outcome(self, reference: ray.ObjectRef, value: Any, error: exceptions.RayError | None) -> Outcome:
+        task = self._tasks.pop(reference)
         self._pending[task.needs] -= 1
         if isinstance(value, TrackfleetError):
             raise value
-        return Outcome(task.tag, value, fault)
+        return Outcome(task.tag, value, None if error is None else _fault(task, error))
 
     def _read_beats(self) -> None:
         try:
@@ -168,13 +166,20 @@ class Pool:
                 task.hung = True
                 ray.cancel(reference, force=True)
         if self._looked - self._counted >= _NODES_SECONDS:
-            self.refresh_capacity()
+            self._refresh_capacity()
         unmet = (needs for needs, count in self._pending.items() if count and not self.capacity.slots(needs))
         self._unmet_since = {needs: self._unmet_since.get(needs, self._looked) for needs in unmet}
         for needs, since in self._unmet_since.items():
             if self._looked - since >= self._worker_wait:
                 waited = f", and none came in {self._worker_wait:g} s" if self._worker_wait else ""
                 raise NoWorkerError(f"no node of the cluster has {needs}{waited}")
+
+
+def _end_of(reference: ray.ObjectRef) -> tuple[Any, exceptions.RayError | None]:
+    try:
+        return ray.get(reference), None
+    except exceptions.RayError as error:
+        return None, error
 
 
 def _capacity() -> Capacity:

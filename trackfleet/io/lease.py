@@ -45,21 +45,29 @@ class Lease:
     def release(self, state: str) -> None:
         self._released.set()
         self._heart.join(HEARTBEAT_SECONDS)
-        with suppress(JobStoppedError):  # Then the next driver waits out the silence.
-            self._output.write_json(_name(self.generation), self._record(state))
+        self._renew(state)
 
     def _record(self, state: str) -> dict[str, Any]:
         return {"state": state, "updated": time.time(), **self._identity, **self.progress}
 
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
-            with suppress(JobStoppedError):  # The job's own writes decide whether it must stop.
-                self._output.write_json(_name(self.generation), self._record("running"))
+            self._renew("running")
+
+    def _renew(self, state: str) -> None:
+        """A file that has gone is not written again. Whether a fault stops the job is for its own writes to decide."""
+        with suppress(JobStoppedError, OSError):
+            if self._output.storage.exists(self._output.locate(_name(self.generation))):
+                self._output.write_json(_name(self.generation), self._record(state))
 
 
 def check_held(output: Output, generation: int) -> None:
     """Raise JobStoppedError unless the driver of `generation` still holds the folder."""
-    if _generations(output)[-1:] != [generation]:
+    try:
+        generations = _generations(output)
+    except OSError as error:
+        raise JobStoppedError(f"cannot list {output.url}: {error.strerror or error}") from error
+    if generations[-1:] != [generation]:
         raise JobStoppedError(f"{output.url} was taken over by another driver, or removed")
 
 

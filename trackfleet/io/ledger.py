@@ -29,6 +29,8 @@ class Record(NamedTuple):
     name: str
     rows: pa.Table
     parts: list[str]
+    is_whole: bool
+    """Whether all its parts exist."""
     live: pa.Array
     """Which rows count."""
 
@@ -77,7 +79,8 @@ def read_records(output: Output, metrics_columns: list[str] | None = None) -> li
     records = []
     for (commit, name, rows), live in zip(found, _newest([rows for *_, rows in found]), strict=True):
         parts = [commit.part(number) for number in range(int((rows.schema.metadata or {}).get(b"parts", 0)))]
-        records.append(Record(commit, name, rows, parts, pa.array(live & stored_parts.issuperset(parts))))
+        is_whole = stored_parts.issuperset(parts)
+        records.append(Record(commit, name, rows, parts, is_whole, pa.array(live & is_whole)))
     return records
 
 
@@ -87,23 +90,32 @@ def tidy(output: Output, generation: int, current_clips: pa.Array) -> list[Recor
     Files of drivers later than `generation` are left alone. Returns the commits that remain.
     """
     records = [record for record in read_records(output) if record.commit.generation <= generation]
-    kept = []
-    for record in records:  # Oldest first, so that a row never outlives the one that superseded it.
+    failed = pa.chunked_array([c for r in records if r.is_failure for c in r.rows["clip"].chunks], pa.string()).unique()
+    removed = set(failed.to_pylist()) - set(current_clips.filter(pc.is_in(current_clips, failed)).to_pylist())
+
+    def prune(record: Record) -> Record | None:
         live = record.live
-        if record.is_failure:
-            live = pc.and_(live, pc.is_in(record.rows["clip"].combine_chunks(), current_clips))
+        if record.is_failure and removed:
+            live = pc.and_(
+                live, pa.array([clip not in removed for clip in record.rows["clip"].to_pylist()], pa.bool_())
+            )
         if not live.true_count:
             output.delete(record.name)
-            continue
+            return None
         if live.false_count:
             drop_results(output, record.parts, result_ids(record.rows).filter(pc.invert(live)))
             record = record._replace(rows=record.rows.filter(live), live=live.filter(live))
             output.write_table(record.name, record.rows)
-        kept.append(record)
-    committed = {part for record in kept for part in record.parts}
+        return record
+
+    # Failures and broken commits may go although they are the newest, so they must outlast the rows they supersede.
+    kept = _each(output, prune, [record for record in records if record.is_whole and not record.is_failure])
+    kept += _each(output, prune, [record for record in records if not record.is_whole or record.is_failure])
+    records = [record for record in kept if record]
+    committed = {part for record in records for part in record.parts}
     parts = output.commit_files("trajectories")
     _each(output, output.delete, [name for at, name in parts if name not in committed and at.generation <= generation])
-    return kept
+    return records
 
 
 def _newest(tables: list[pa.Table]) -> list[np.ndarray]:

@@ -77,6 +77,14 @@ class Results:
     def metrics(self) -> pa.Table:
         return self._metrics_and_records[0]
 
+    def counts(self, tracker: str) -> dict[str, int]:
+        """How many clips one tracker has done, has failed, and has pending."""
+        done, failed = (
+            pc.count_distinct(rows["clip"].filter(pc.equal(rows["tracker"], tracker))).as_py()
+            for rows in (self.metrics, self.failures)
+        )
+        return {"done": done, "failed": failed, "pending": len(self.targets) - done - failed}
+
     def trajectories(self, clips: Collection[str] | None = None, trackers: Collection[str] | None = None) -> pa.Table:
         """One row per frame. Only the files that hold the chosen clips and trackers are read."""
         return concatenate(self.trajectory_batches(trackers, clips), TRAJECTORIES)

@@ -19,7 +19,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import fsspec
 
-from trackfleet.errors import JobStoppedError, UsageError
+from trackfleet.errors import JobStoppedError, TrackfleetError, UsageError
 from trackfleet.io.remote_file import RemoteFile
 
 T = TypeVar("T")
@@ -197,7 +197,9 @@ class Storage:
                 if _refuses_credentials(cause):
                     raise JobStoppedError(f"the credentials for {url} were refused: {cause}") from None
                 if not _may_pass(cause):
-                    raise
+                    if isinstance(error, OSError | TrackfleetError):
+                        raise
+                    raise OSError(errno.EINVAL, " ".join(str(error).split())[:200], url) from error
                 if time.monotonic() + pause > deadline:
                     raise JobStoppedError(f"{url} was out of reach for {self.patience:.0f} s: {cause}") from None
             _last_passing_fault = time.monotonic()
@@ -222,7 +224,7 @@ def _reply(error: BaseException) -> tuple[str, int]:
     """The store's error code and HTTP status, where the error carries them."""
     response = getattr(error, "response", None)
     if not isinstance(response, dict):
-        return "", 0
+        return "", getattr(error, "status", 0)
     return response.get("Error", {}).get("Code", ""), response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
 
 

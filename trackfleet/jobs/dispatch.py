@@ -15,11 +15,14 @@ if TYPE_CHECKING:
 
 ATTEMPTS = {"crashed": 3, "memory": 2, "hung": 2, "raised": 2}
 """How often a unit may end a task of its own, on nodes that live, before it is given up."""
+LOST_NODES_TO_SPLIT, LOST_NODES_TO_FAIL = 3, 20
+"""Bad luck does not last this long, but a clip that takes its whole node down would go on for ever."""
 
 
 class _Attempt(NamedTuple):
     shard: Shard
     needs: Needs
+    lost_nodes: int = 0
     alone: bool = False
     """Whether it gets a node to itself, because the memory that ran out may have been a neighbour's."""
 
@@ -68,12 +71,15 @@ class Dispatcher:
 
     def _recover(self, attempt: _Attempt, fault: "Fault") -> None:
         shard, again = attempt.shard, self._again[attempt.needs]
-        self._pool.refresh_capacity()
         living = self._pool.capacity.nodes
-        if fault.kind == "displaced" or (fault.node and fault.node not in living):
-            again.append(attempt)
-        elif len(shard) > 1 or len(shard[0]) > 1:
+        is_displaced = fault.kind == "displaced" or (fault.node is not None and fault.node not in living)
+        is_divisible = len(shard) > 1 or len(shard[0]) > 1
+        if is_displaced and attempt.lost_nodes + 1 < (LOST_NODES_TO_SPLIT if is_divisible else LOST_NODES_TO_FAIL):
+            again.append(attempt._replace(lost_nodes=attempt.lost_nodes + 1))
+        elif is_divisible:
             again.extend(_Attempt(piece, attempt.needs) for piece in split(shard, fault.focus))
+        elif is_displaced:
+            self._settle(shard, 0, [(shard[0][0], f"{LOST_NODES_TO_FAIL} nodes in a row were lost while running it")])
         else:
             unit = shard[0][0]
             # A node is declared dead some time after its tasks die, so earlier strikes are reviewed as well.

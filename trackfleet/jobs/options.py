@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from trackfleet.cluster.capacity import Needs
 from trackfleet.errors import UsageError
 
 Seconds = Annotated[float, Field(ge=0)]
@@ -36,6 +37,10 @@ class Options(BaseModel):
     output_profile: str | None = None
     output_endpoint: str | None = None
     quiet: bool = False
+
+    @property
+    def gpu_needs(self) -> Needs:
+        return Needs(gpus=1 / self.tasks_per_gpu)
 
     @classmethod
     def checked(cls, keywords: Mapping[str, Any]) -> Self:

@@ -1,15 +1,15 @@
 """What is tried on a worker before any work starts: each tracker, its device, and the output."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from trackfleet.cluster.capacity import Needs
 from trackfleet.cluster.pulse import Pulse
 from trackfleet.errors import NoWorkerError, UsageError
+from trackfleet.io.lease import check_held
 from trackfleet.io.output import Commit, Output
 from trackfleet.io.tables import TRAJECTORIES
-from trackfleet.jobs.work import Assignment, Limits
+from trackfleet.jobs.work import Assignment
 from trackfleet.tracker.spec import TrackerSpec
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class _Prepared(NamedTuple):
 
 
 def assign_trackers(
-    pool: "Pool", specs: Sequence[TrackerSpec], device: str, gpu: Needs, limits: Limits, say: Callable[[str], None]
+    pool: "Pool", specs: Sequence[TrackerSpec], device: str, gpu: Needs, say: Callable[[str], None]
 ) -> dict[str, Assignment]:
     """Decide where each tracker runs. Raises UsageError if one cannot."""
     deep = [spec for spec in specs if spec.wants_gpu]
@@ -47,10 +47,7 @@ def assign_trackers(
             say(f"No usable GPU was found: {on_cpu} will run on the CPU.")
     if device == "cuda" and not deep:
         say("None of these trackers uses a GPU: they will run on the CPU.")
-    return {
-        spec.label: Assignment(spec, _with_limits(prepared[spec.label].digest, limits), *prepared[spec.label][1:])
-        for spec in specs
-    }
+    return {spec.label: Assignment(spec, *prepared[spec.label]) for spec in specs}
 
 
 def try_output(pool: "Pool", output: Output, generation: int, stall_seconds: float) -> None:
@@ -69,17 +66,10 @@ def _prepare(pulse: Pulse, specs: Sequence[TrackerSpec]) -> dict[str, _Prepared]
     return prepared
 
 
-def _with_limits(digest: str, limits: Limits) -> str:
-    if limits.stop_after_lost is None and limits.max_duration is None:
-        return digest
-    return hashlib.blake2b(
-        repr((digest, *(x if x is None else float(x) for x in limits))).encode(), digest_size=8
-    ).hexdigest()
-
-
 def _try_output(_: Pulse, output: Output, generation: int) -> None:
     if output.manifest() is None:
         raise UsageError(f"the workers cannot see {output.url}: on a cluster, use object storage or a shared disk")
+    check_held(output, generation)
     part = Commit(generation, 0).part(0)
     output.write_table(part, TRAJECTORIES.empty_table())
     output.delete(part)

@@ -15,9 +15,9 @@ import trackfleet
 from trackfleet.errors import JobStoppedError, UsageError
 from trackfleet.io.clips import Collection
 from trackfleet.io.lease import Lease, check_held
-from trackfleet.io.ledger import read_records, tidy
+from trackfleet.io.ledger import tidy
 from trackfleet.io.output import MANIFEST, REPORT, SUMMARY, TARGETS_FILE, Commit, Output
-from trackfleet.io.results import IDENTITY_COLUMNS, Results
+from trackfleet.io.results import Results
 from trackfleet.io.storage import is_local
 from trackfleet.io.tables import FAILURES, FORMAT_VERSION, TARGETS
 from trackfleet.io.targets import updated_targets, with_frame_sizes
@@ -103,10 +103,6 @@ class Publisher:
             table = pa.Table.from_pylist(self._failures, FAILURES)
             self.output.write_table(self.next_commit().record("failures"), table)
             self._failures, self._flushed = [], time.monotonic()
-
-    def stored_results(self) -> pa.Table:
-        """Which of the declared results are done."""
-        return Results(self.output, self.manifest, self._targets, read_records(self.output, IDENTITY_COLUMNS)).metrics
 
     def settle(self) -> Results:
         """Leave exactly one copy of every row, once no task is writing any more."""

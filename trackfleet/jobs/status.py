@@ -33,16 +33,12 @@ def status(output: Output) -> dict[str, Any]:
     if "protocol" not in manifest:
         return answer | {"clips": 0, "removed_clips": 0, "trackers": {}, "failures": []}
     results = _without_scores(output)
-    clips, trackers = len(results.targets), {}
-    for label in manifest["trackers"]:
-        done = pc.count_distinct(results.metrics.filter(pc.field("tracker") == label)["clip"]).as_py()
-        failed = len(results.failures.filter(pc.field("tracker") == label))
-        trackers[label] = {"done": done, "failed": failed, "pending": clips - done - failed}
+    clips = len(results.targets)
     return answer | {
         "protocol": results.protocol,
         "clips": clips,
         "removed_clips": len(results.all_targets) - clips,
-        "trackers": trackers,
+        "trackers": {label: results.counts(label) for label in manifest["trackers"]},
         "failures": results.failures.slice(0, LISTED_FAILURES).to_pylist(),
     }
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trackfleet.cluster.capacity import Needs
 from trackfleet.cluster.pulse import Pulse
-from trackfleet.errors import InputError, UsageError
+from trackfleet.errors import InputError, JobStoppedError, describe
 from trackfleet.io.clips import Clip
 from trackfleet.io.media.source import SourceInfo, Stamp, open_source, stamp
 from trackfleet.io.storage import Storage, is_local, is_waiting_for_store
@@ -86,8 +86,10 @@ def _look_at_each(pulse: Pulse, look: Callable[[str, Storage], Any], urls: list[
 def _stamp(url: str, storage: Storage) -> Stamp | str:
     try:
         return stamp(url, storage)
-    except (InputError, UsageError) as error:
-        return str(error)
+    except JobStoppedError:
+        raise
+    except Exception as error:
+        return describe(error)
 
 
 def _describe(url: str, storage: Storage) -> SourceInfo | None:

@@ -1,7 +1,6 @@
 """Runs a class with `init(frame, box)` and `update(frame)` as one of our own trackers."""
 
 import inspect
-import json
 import math
 import random
 from contextlib import suppress
@@ -28,8 +27,8 @@ class Adapter(Follower):
     def __init__(self, settings: Settings, start: Start) -> None:
         random.seed(start.seed)
         np.random.seed(start.seed)
-        keywords = {key: _typed(value) for key, value in (settings.model_extra or {}).items()}
-        keywords |= {key: getattr(settings, key) for key in type(settings).model_fields}
+        keywords = {key: getattr(settings, key) for key in settings.model_fields_set}
+        keywords |= {key: _typed(value) for key, value in (settings.model_extra or {}).items()}
         self._tracker = self.tracker_class(**keywords, **({"device": start.device} if self.takes_device else {}))
         self._box = start.box
         self._tracker.init(self._private_copy(start.frame), np.array(start.box))
@@ -76,16 +75,17 @@ def adapt(tracker_class: Any, name: str) -> type[Follower]:
 
 
 def _settings_type(parameters: list[inspect.Parameter]) -> type[Settings]:
-    """The constructor's keywords are the settings. One whose default is not plain data keeps that default."""
+    """The constructor's keywords are the settings. Only those that are given are passed to it."""
     fields: dict[str, Any] = {}
     for parameter in parameters:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or parameter.name.startswith("_"):
             continue
         default = ... if parameter.default is parameter.empty else parameter.default
-        if isinstance(default, str) or parameter.annotation in (str, "str"):
+        if type(default) is str or parameter.annotation in (str, "str"):
             fields[parameter.name] = (str | None, default)
-        elif default is ... or isinstance(default, bool | int | float | None):
-            fields[parameter.name] = (Annotated[Any, BeforeValidator(_typed)], default)
+        else:
+            is_plain = default is ... or type(default) in (bool, int, float)
+            fields[parameter.name] = (Annotated[Any, BeforeValidator(_typed)], default if is_plain else None)
     is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     return create_model("Settings", __base__=_OpenSettings if is_open else Settings, **fields)
 
@@ -93,6 +93,7 @@ def _settings_type(parameters: list[inspect.Parameter]) -> type[Settings]:
 def _typed(value: Any) -> Any:
     """A number, true, false or null written on the command line becomes one."""
     if isinstance(value, str):
-        with suppress(ValueError):
-            return json.loads(value.lower() if value in ("True", "False") else value)
+        for parse in (int, float, lambda text: {"true": True, "false": False, "null": None}[text.lower()]):
+            with suppress(ValueError, KeyError):
+                return parse(value)
     return value

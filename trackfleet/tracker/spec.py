@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from trackfleet.errors import UsageError
 from trackfleet.redaction import redact
 from trackfleet.tracker.base import Follower, Settings
-from trackfleet.tracker.plugins import Plugin, find_plugin, plugin_entry_points
+from trackfleet.tracker.plugins import Plugin, check_apart, find_plugin, plugin_entry_points
 from trackfleet.tracker.registry import BUILT_IN, follower_type
 
 LARGEST_SWEEP = 1000
@@ -31,6 +31,7 @@ class TrackerSpec:
 
     name: str
     label: str
+    given: dict[str, Any]
     values: dict[str, Any]
     """Every setting, defaults included."""
     wants_gpu: bool
@@ -39,13 +40,14 @@ class TrackerSpec:
 
     def load(self) -> tuple[type[Follower], Settings]:
         follower = self.plugin.follower_type() if self.plugin else follower_type(self.name)
-        return follower, follower.settings_type(**self.values)
+        return follower, follower.settings_type(**self.given)
 
     def prepare(self) -> str:
         """Make this machine ready. Returns a digest of all that decides the results: settings, code and weights."""
         follower, settings = self.load()
         code = self.plugin.digest if self.plugin else _built_in_code_digest()
-        identity = [self.name, self.public_values(), code, follower.prepare(settings)]
+        # Our own trackers digest the files that their URLs name, so a signature that changes does not count.
+        identity = [self.name, self.values if self.plugin else self.public_values(), code, follower.prepare(settings)]
         return hashlib.blake2b(json.dumps(identity, sort_keys=True).encode(), digest_size=8).hexdigest()
 
     def public_values(self) -> dict[str, Any]:
@@ -59,17 +61,19 @@ def make_spec(name: str, given: Mapping[str, Any], label: str | None = None) -> 
     except ValidationError as error:
         raise UsageError(f"{name}: {_explain(error, follower.settings_type)}") from None
     label = label or _label(name, {key: values[key] for key in given})
-    return TrackerSpec(name, label, values, follower.wants_gpu, follower.frame_seconds, plugin)
+    return TrackerSpec(name, label, dict(given), values, follower.wants_gpu, follower.frame_seconds, plugin)
 
 
 def parse_specs(texts: Iterable[str]) -> list[TrackerSpec]:
     """The trackers that `texts` name. A setting written as `key=[a,b]` gives one tracker for each value."""
     specs: dict[str, TrackerSpec] = {}
     for spec in itertools.chain.from_iterable(map(_expand, texts)):
-        if specs.setdefault(spec.label, spec) != spec:
+        first = specs.setdefault(spec.label, spec)
+        if (first.name, first.values) != (spec.name, spec.values):
             raise UsageError(f"two different trackers have the label {spec.label!r}")
     if not specs:
         raise UsageError("no tracker was given")
+    check_apart(spec.plugin for spec in specs.values() if spec.plugin)
     return list(specs.values())
 
 
