@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("shared_ray")
 def plain_scores(rows):
     """Precision and AUC from the stored boxes, by loops."""
     clips = {}
-    for row in rows:
+    for row in (row for row in rows if row["true_w"]):
         x, y, w, h, tx, ty, tw, th = (row[p + k] for p in ("", "true_") for k in "xywh")
         shared = max(min(x + w, tx + tw) - max(x, tx), 0) * max(min(y + h, ty + th) - max(y, ty), 0)
         distance = np.hypot(x + w / 2 - tx - tw / 2, y + h / 2 - ty - th / 2)

@@ -18,7 +18,7 @@ from trackfleet.errors import InputError
 from trackfleet.io.cells import Numbers, heading, listed, read_file, shown
 from trackfleet.io.clips import Clip, Collection, TruthFiles
 from trackfleet.io.sheets import Sheet, read_sheet
-from trackfleet.io.storage import Storage, absolute, is_local
+from trackfleet.io.storage import Storage, absolute, is_local, stem_and_suffix
 from trackfleet.io.truth import NORMALISED, Box, box_fault, box_text
 from trackfleet.redaction import redact
 
@@ -64,7 +64,7 @@ def read_manifest(url: str, storage: Storage, columns: Mapping[str, str]) -> Col
         raise InputError(f"every box of {url} lies within 0 to 1: {NORMALISED}")
     table, unused = _kept_columns(sheet.table, set(positions.values()))
     notes = [f"Columns that were not used: {listed(unused, 30)}. They are kept in the targets table."] if unused else []
-    return Collection(posixpath.splitext(posixpath.basename(url))[0], "default", clips, table, notes)
+    return Collection(stem_and_suffix(url)[0], "default", clips, table, notes)
 
 
 def _renamed(columns: Mapping[str, str]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ import pyarrow.parquet as pq
 
 from trackfleet.errors import InputError
 from trackfleet.io.cells import decode
+from trackfleet.io.storage import stem_and_suffix
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1_000
@@ -31,7 +31,7 @@ class Sheet(NamedTuple):
 
 def read_sheet(data: bytes, url: str, is_header: Callable[[list[str]], bool]) -> Sheet:
     """The format follows the suffix. In delimited text, the lines above the header are titles."""
-    suffix = posixpath.splitext(url)[1].lower()
+    suffix = stem_and_suffix(url)[1].lower()
     if suffix in (".parquet", ".pq"):
         return _parquet(data, url)
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):

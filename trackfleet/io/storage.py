@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 import fsspec
 
@@ -58,6 +59,12 @@ def absolute(location: str | os.PathLike[str]) -> str:
 def is_waiting_for_store() -> bool:
     """Whether this process has lately had to repeat a request, and may still be at it."""
     return time.monotonic() - _last_passing_fault < _LONGEST_RETRY_SECONDS
+
+
+def stem_and_suffix(url: str) -> tuple[str, str]:
+    """Of a file's name. The query of a signed URL is no part of it."""
+    path = urlsplit(url).path if url.startswith(("http://", "https://")) else url
+    return posixpath.splitext(posixpath.basename(path))
 
 
 def join(folder: str, *names: str) -> str:

@@ -123,6 +123,8 @@ class Publisher:
         summary = summarise(results)
         write_report([results], self.output.url, self.output.storage)
         self.output.write_json(SUMMARY, summary)
+        if [tracker for tracker in self.manifest["trackers"].values() if tracker.pop("redoing", False)]:
+            self.output.write_json(MANIFEST, self.manifest)
         return results
 
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from trackfleet.errors import UsageError
 from trackfleet.io.clips import Clip, Collection
 from trackfleet.io.ledger import read_records
-from trackfleet.io.output import SUMMARY
 from trackfleet.io.results import IDENTITY_COLUMNS, fingerprint
 from trackfleet.jobs.planning import Pending
 from trackfleet.jobs.publishing import Publisher
@@ -36,13 +35,14 @@ def find_missing(
     _protect_earlier_results(clips, problems, [stored[label] for label in job.trackers], job.output.url)
     digests = [None if problem else found.digest(clip) for clip, problem in zip(clips, problems, strict=True)]
 
-    was_finished = job.output.storage.exists(job.output.locate(SUMMARY))
     described = {}
     for label, (spec, digest, *_) in job.trackers.items():
         before = publisher.manifest["trackers"].get(label, {})
-        is_redoing = before.get("redoing", False) and not was_finished
+        is_redoing = before.get("redoing", False)
         redos = before.get("redos", 0) + (label in redo and not is_redoing)
-        described[label] = _described(spec, digest, job.limits, redos) | {"redoing": is_redoing or label in redo}
+        described[label] = _described(spec, digest, job.limits, redos)
+        if is_redoing or label in redo:
+            described[label]["redoing"] = True  # Until the run finishes.
     publisher.declare(source, collection, digests, described, job.protocol, job.rules)
     trackers = {label: assigned._replace(digest=described[label]["digest"]) for label, assigned in job.trackers.items()}
 
