@@ -8,6 +8,7 @@ import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
+from trackfleet.compiled import kernel
 from trackfleet.tracker.parts.arrays import Floats, Pixels
 from trackfleet.tracker.parts.color_names import COLOR_CHANNELS, color_names
 from trackfleet.tracker.parts.fhog import HOG_CHANNELS, fhog
@@ -57,3 +58,20 @@ class CellFeatures:
 def halve(image: NDArray[Any]) -> NDArray[Any]:
     """The means of 2 x 2 blocks. Twice over, it takes a patch to its cells."""
     return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+@kernel
+def box_means(cells: Floats, right: float, down: float, width: float, height: float) -> tuple[float, float]:
+    """The means of a map over a box that lies `right` and `down` of its middle cell, and over the box's surroundings.
+
+    The surroundings include the box, and are a little over twice as wide.
+    """
+    means = np.zeros(2)
+    for which, reach in enumerate((0.42, 1.1)):
+        x, y, total, count = cells.shape[1] // 2 + right, cells.shape[0] // 2 + down, 0.0, 0
+        for row in range(max(round(y - reach * height), 0), min(round(y + reach * height) + 1, cells.shape[0])):
+            for column in range(max(round(x - reach * width), 0), min(round(x + reach * width) + 1, cells.shape[1])):
+                total += cells[row, column]
+                count += 1
+        means[which] = total / max(count, 1)
+    return means[0], means[1]

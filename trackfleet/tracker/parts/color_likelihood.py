@@ -1,6 +1,6 @@
 """How likely each pixel is to be the target's, by its colour alone, as in "Staple: Complementary Learners".
 
-Maps here have two points per cell along each axis. Sizes and offsets are given in cells.
+A map of bins has two points per cell along each axis. Sizes and offsets are given in cells.
 """
 
 import math
@@ -10,7 +10,8 @@ from numpy import float32, uint64
 from numpy.typing import NDArray
 
 from trackfleet.compiled import kernel
-from trackfleet.tracker.parts.arrays import Floats, Pixels, blend
+from trackfleet.tracker.parts.arrays import Floats, Pixels
+from trackfleet.tracker.parts.cell_features import halve
 
 Bins = NDArray[np.uint16]
 
@@ -20,20 +21,10 @@ _UNSEEN = float32(1e-5)
 _ABOVE_DENORMAL = float32(1e-10)
 
 
-class ColorLikelihood:
-    """Running colour histograms of a target of `size` (width, height), and of the ring around it."""
-
-    def __init__(self, bins: Bins, size: tuple[float, float]) -> None:
-        self._size = size
-        self._histograms = _histograms(bins, 0.0, 0.0, *size)
-
-    def learn(self, bins: Bins, right: float, down: float, rate: float) -> None:
-        blend(self._histograms, _histograms(bins, right, down, *self._size), rate)
-
-    def likelihood(self, bins: Bins) -> Floats:
-        """From 0 to 1. A colour that neither histogram has seen gets one third."""
-        target, ring = self._histograms
-        return ((target + _UNSEEN) / (target + ring + 3 * _UNSEEN)).take(bins)
+def likelihood(histograms: Floats, bins: Bins) -> Floats:
+    """Each cell's mean, from 0 to 1. A colour that neither histogram has seen gets one third."""
+    target, ring = histograms
+    return halve(((target + _UNSEEN) / (target + ring + 3 * _UNSEEN)).take(bins))
 
 
 @kernel
@@ -48,8 +39,8 @@ def color_bins(patch: Pixels) -> Bins:
 
 
 @kernel
-def _histograms(bins: Bins, right: float, down: float, width: float, height: float) -> Floats:
-    """The target's and the ring's, each summing to 1. A box's edges count less, as they often show background."""
+def color_histograms(bins: Bins, right: float, down: float, width: float, height: float) -> Floats:
+    """Those of a box and of the ring around it, each summing to 1. The box's edges, often background, count less."""
     rows, columns = bins.shape
     x, y, margin = (columns - 1) / 2 + 2 * right, (rows - 1) / 2 + 2 * down, math.sqrt(width * height)
     histograms = np.zeros((2, _BINS), float32)

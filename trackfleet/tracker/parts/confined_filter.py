@@ -47,11 +47,8 @@ class ConfinedFilter:
         # Where each frequency of a plane lies in a half spectrum.
         self._order = (np.arange(-half, half + 1) % cells * (half + 1) + np.arange(half + 1)[:, None]).ravel()
         self._centring = _phases(cells, float(half), float(half), 1.0)
-        self._spectra = np.zeros((channels, cells, half + 1), np.complex64)
-
-    def respond(self, sample: Spectra) -> Spectra:
-        """The response's half spectrum. It peaks at the target's offset from the middle cell, at about 1."""
-        return _correlate(self._spectra, sample)
+        self.spectra = np.zeros((channels, cells, half + 1), np.complex64)
+        """The filter as last solved, for `respond`."""
 
     def remember(self, sample: Spectra, right: float, down: float, rate: float) -> None:
         """Add a sample whose target lies `right` and `down` of the middle cell. `solve` then learns from it."""
@@ -80,7 +77,7 @@ class ConfinedFilter:
             self._filter += length * direction
             self._residual, self._progress = residual, progress
             residual = residual - length * change
-        spectra = self._spectra.reshape(len(self._spectra), -1)
+        spectra = self.spectra.reshape(len(self.spectra), -1)
         _from_planes(self._filter, self._order, self._centring, spectra)
 
     def _normal(self, planes: Floats) -> Floats:
@@ -111,7 +108,8 @@ def _phases(cells: int, x: float, y: float, gain: float) -> Spectra:
 
 
 @kernel
-def _correlate(spectra: Spectra, sample: Spectra) -> Spectra:
+def respond(spectra: Spectra, sample: Spectra) -> Spectra:
+    """The half spectrum of a filter's response. It peaks at the target's offset from the middle cell."""
     channels, rows, columns = sample.shape
     response = np.zeros((rows, columns), np.complex64)
     total, left, right = response.reshape(-1), spectra.reshape(channels, -1), sample.reshape(channels, -1)

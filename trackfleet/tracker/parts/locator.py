@@ -7,13 +7,13 @@ from numpy import float32
 from pydantic import Field
 
 from trackfleet.tracker.base import Settings
-from trackfleet.tracker.parts.arrays import Floats, Pixels, Spectra
-from trackfleet.tracker.parts.cell_features import CELL, CellFeatures, halve
-from trackfleet.tracker.parts.color_likelihood import Bins, ColorLikelihood, color_bins
-from trackfleet.tracker.parts.confined_filter import ConfinedFilter
-from trackfleet.tracker.parts.fourier import Fourier, hann
+from trackfleet.tracker.parts.arrays import Floats, Pixels, Spectra, blend
+from trackfleet.tracker.parts.cell_features import CELL, CellFeatures, box_means
+from trackfleet.tracker.parts.color_likelihood import Bins, color_bins, color_histograms, likelihood
+from trackfleet.tracker.parts.confined_filter import ConfinedFilter, respond
+from trackfleet.tracker.parts.fourier import Fourier, hann, wrapped_offsets
 from trackfleet.tracker.parts.motion import OwnMotion, Snapshot
-from trackfleet.tracker.parts.response import Peak, find_peak
+from trackfleet.tracker.parts.response import find_peak
 from trackfleet.tracker.parts.sampler import View, to_gray
 from trackfleet.tracker.parts.shape import Shape
 
@@ -23,9 +23,16 @@ _COLOR_GAIN = 0.6
 _LABEL_FACTOR = 0.08
 _RIDGE = 1e-4
 _FIRST_STEPS, _STEPS = 40, 4
-_EAGER_FRAMES = 10
+_EARLY_FRAMES = 12
+_LESSON_INTERVAL, _SOLVE_INTERVAL = 2, 4
+_LASTING_RATE = 0.003
+_MIX = 0.0
+_CMIX = 0.0
 _FIRST_FRAME_WORTH = 30
 _COLOR_RATE = 0.03
+_PRIOR = 0.0
+_PRIOR_FLOOR = 0.4
+_PRIOR_K = 3.0
 
 
 class LocatorSettings(Settings):
@@ -33,23 +40,25 @@ class LocatorSettings(Settings):
     """The window's side in target sizes. Raising it allows faster motion, and sees the target in less detail."""
     edge_penalty: float = Field(3e-4, ge=0, le=0.1)
     """What the filter pays for looking at the target's edge. Raising it makes the filter ignore more context."""
-    learning_rate: float = Field(0.012, gt=0, le=0.5)
+    learning_rate: float = Field(0.012, gt=0, le=0.25)
     """The weight of each new frame in the filter. Raising it follows changes of look sooner, and drifts sooner."""
-    solve_interval: int = Field(4, ge=1)
-    """The filter is brought up to date on every so many frames."""
-    color_weight: float = Field(0.4, ge=0, le=10)
+    color_weight: float = Field(0.3, ge=0, le=10)
     """The weight of the colour likelihood, beside the filter's 1. Raising it suits targets that deform."""
-    motion_weight: float = Field(2.0, ge=0, le=10)
+    motion_weight: float = Field(1.5, ge=0, le=10)
     """The weight of motion against the background, beside the filter's 1."""
 
 
 class Sighting(NamedTuple):
-    """The best place in one window, in image pixels. `height` is the filter's own response there."""
+    """The best place in one window, in image pixels, and as an `offset` in cells from the window's middle.
+
+    `height` is the filter's own response there. `likeness` is how well it matches the target's lasting look.
+    """
 
     x: float
     y: float
     height: float
-    peak: Peak
+    likeness: float
+    offset: tuple[float, float]
     sample: Spectra
     bins: Bins
     snapshot: Snapshot
@@ -62,7 +71,7 @@ class Locator:
     def __init__(self, settings: LocatorSettings, view: View, shape: Shape, color: bool) -> None:
         self._settings = settings
         self._side = target_side(settings)
-        size = shape.model_size(self._side / CELL)
+        self._size = size = shape.model_size(self._side / CELL)
         self._sigma = _LABEL_FACTOR * self._side / CELL
         self._fourier = fourier = Fourier(_CELLS, _CELLS)
         window = hann(_CELLS, _CELLS, inner=True)
@@ -72,48 +81,80 @@ class Locator:
         box = np.outer(down / down.sum(), across / across.sum()).astype(float32)
         self._box_spectrum = fourier.forward(box[None])[0].conj()
 
-        patch, gray = self._cut(view, shape, shape.x, shape.y)
+        patch, gray = self._cut(view, shape)
         self._features = CellFeatures(patch, gray, window, color, _CHANNELS, _COLOR_GAIN)
-        self._colors = ColorLikelihood(color_bins(patch), size)
+        self._colors = color_histograms(color_bins(patch), 0.0, 0.0, *size)
         self._motion = OwnMotion(gray, shape.steps(self._side), size, window, fourier)
         self._filter = ConfinedFilter(sum(_CHANNELS), _CELLS, size, self._sigma, settings.edge_penalty, _RIDGE)
         self._filter.remember(fourier.forward(self._features.extract(patch, gray)), 0.0, 0.0, 1.0)
         self._filter.solve(_FIRST_STEPS)
+        self._lasting_filter, self._lasting_colors = self._filter.spectra.copy(), self._colors.copy()
         self._lessons = 1
+        offsets = wrapped_offsets(_CELLS) * CELL / self._side
+        self._distances = (offsets**2 + offsets[:, None] ** 2).astype(float32)
+        self._pace = 0.1
 
-    def look(self, view: View, shape: Shape, x: float, y: float) -> Sighting:
-        """Search the window around (x, y). Nothing is learnt."""
+    def look(self, view: View, shape: Shape, *, afar: bool = False) -> Sighting:
+        """Search the window around `shape`. With `afar`, the target is sought by its lasting look alone."""
         settings, fourier = self._settings, self._fourier
-        patch, gray = self._cut(view, shape, x, y)
-        sample = fourier.forward(self._features.extract(patch, gray))
-        response = self._filter.respond(sample)
-        bins = color_bins(patch)
+        patch, gray = self._cut(view, shape)
+        sample, bins = fourier.forward(self._features.extract(patch, gray)), color_bins(patch)
+        recent, lasting = respond(self._filter.spectra, sample), respond(self._lasting_filter, sample)
+        lasting_colors = likelihood(self._lasting_colors, bins)
         snapshot = self._motion.snapshot(gray, shape.steps(self._side))
-        changes = self._motion.measure(snapshot)
-        cues = settings.color_weight * halve(self._colors.likelihood(bins))
-        cues += settings.motion_weight * self._motion.reliability * changes
-        cues *= self._cue_window
-        peak = find_peak(response + fourier.forward(cues[None])[0] * self._box_spectrum, fourier, self._sigma)
-        height = float(fourier.inverse(response[None])[0, round(peak.down), round(peak.right)])
+        if afar:
+            response, changes = (recent + lasting) / 2, np.zeros_like(lasting_colors)
+            cues = settings.color_weight * lasting_colors
+        else:
+            response, changes = recent + _MIX * (lasting - recent), self._motion.measure(snapshot)
+            cues = settings.color_weight * (likelihood(self._colors, bins) * (1 - _CMIX) + _CMIX * lasting_colors)
+            cues += settings.motion_weight * self.motion_reliability * changes
+        response = response + fourier.forward((cues * self._cue_window)[None])[0] * self._box_spectrum
+        if _PRIOR:
+            spread = _PRIOR_FLOOR**2 + _PRIOR_K**2 * self._pace
+            response = fourier.forward(
+                fourier.inverse(response[None]) * (1 - _PRIOR + _PRIOR * np.exp(self._distances * (-0.5 / spread)))
+            )[0]
+        right, down, _, _ = find_peak(response, fourier, self._sigma)
+
+        height, lasting_height = fourier.inverse(np.array((recent, lasting)))[:, round(down), round(right)].tolist()
+        inside, around = box_means(lasting_colors, right, down, *self._size)
+        likeness = lasting_height + inside - around
         a, b, c, d = shape.axes(self._side / CELL)
-        x, y = x + a * peak.right + b * peak.down, y + c * peak.right + d * peak.down
-        return Sighting(x, y, height, peak, sample, bins, snapshot, changes)
+        x, y = shape.x + a * right + b * down, shape.y + c * right + d * down
+        return Sighting(x, y, height, likeness, (right, down), sample, bins, snapshot, changes)
+
+    @property
+    def motion_reliability(self) -> float:
+        return self._motion.reliability
 
     def advance(self, sighting: Sighting) -> None:
         """Call once a frame, with the sighting that was taken."""
-        self._motion.advance(sighting.snapshot, sighting.changes, sighting.peak.right, sighting.peak.down)
+        self._pace += 0.1 * (
+            (sighting.offset[0] ** 2 + sighting.offset[1] ** 2) * (CELL / self._side) ** 2 - self._pace
+        )
+        self._motion.advance(sighting.snapshot, sighting.changes, *sighting.offset)
 
-    def learn(self, sighting: Sighting) -> None:
-        settings, peak = self._settings, sighting.peak
+    def learn(self, sighting: Sighting, trusted: bool) -> None:
+        """The lasting look is that of the first frames. Later it changes slowly, and only on `trusted` ones."""
+        settings = self._settings
         self._lessons += 1
-        rate = max(settings.learning_rate, 1 / (self._lessons + _FIRST_FRAME_WORTH))
-        self._filter.remember(sighting.sample, peak.right, peak.down, rate)
-        self._colors.learn(sighting.bins, peak.right, peak.down, _COLOR_RATE)
-        if self._lessons < _EAGER_FRAMES or self._lessons % settings.solve_interval == 0:
+        early = self._lessons <= _EARLY_FRAMES
+        if not early and self._lessons % _LESSON_INTERVAL:
+            return
+        frames = 1 if early else _LESSON_INTERVAL
+        rate = frames * max(settings.learning_rate, 1 / (self._lessons + _FIRST_FRAME_WORTH))
+        self._filter.remember(sighting.sample, *sighting.offset, rate)
+        if early or self._lessons % _SOLVE_INTERVAL == 0:
             self._filter.solve(_STEPS)
+        blend(self._colors, color_histograms(sighting.bins, *sighting.offset, *self._size), frames * _COLOR_RATE)
+        if early or trusted:
+            rate = 1.0 if early else frames * _LASTING_RATE
+            blend(self._lasting_filter, self._filter.spectra, rate)
+            blend(self._lasting_colors, self._colors, rate)
 
-    def _cut(self, view: View, shape: Shape, x: float, y: float) -> tuple[Pixels, Pixels]:
-        patch = view.warp(x, y, shape.axes(self._side), (_CELLS * CELL, _CELLS * CELL))
+    def _cut(self, view: View, shape: Shape) -> tuple[Pixels, Pixels]:
+        patch = view.warp(shape.x, shape.y, shape.axes(self._side), (_CELLS * CELL, _CELLS * CELL))
         return patch, to_gray(patch)
 
 

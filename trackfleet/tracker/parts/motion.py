@@ -8,7 +8,7 @@ from numpy import float32, uint64
 
 from trackfleet.compiled import kernel
 from trackfleet.tracker.parts.arrays import Floats, Pixels, Spectra
-from trackfleet.tracker.parts.cell_features import halve
+from trackfleet.tracker.parts.cell_features import box_means, halve
 from trackfleet.tracker.parts.fourier import Fourier
 from trackfleet.tracker.parts.response import find_peak
 
@@ -72,16 +72,8 @@ class OwnMotion:
     def advance(self, snapshot: Snapshot, changes: Floats, right: float, down: float) -> None:
         """Call once a frame, with the window in which the target was found, and its offset in cells."""
         self._last = snapshot
-        inside, around = (self._mean(changes, right, down, reach) for reach in (0.45, 1.2))
+        inside, around = box_means(changes, right, down, *self._size)
         self._contrast += _CONTRAST_RATE * ((inside - around) / (inside + around + 0.02) - self._contrast)
-
-    def _mean(self, changes: Floats, right: float, down: float, reach: float) -> float:
-        middle, last = len(changes) // 2, len(changes) - 1
-        columns, rows = (
-            slice(min(max(round(at - reach * side), 0), last), max(round(at + reach * side), 0) + 1)
-            for at, side in zip((middle + right, middle + down), self._size, strict=True)
-        )
-        return cv2.mean(changes[rows, columns])[0]
 
 
 @kernel

@@ -27,6 +27,7 @@ _LABEL_SIGMA = 0.8
 _STEPS_BETWEEN = 10
 _REGULARIZATION = 0.01
 _NEGLIGIBLE = 0.15
+_MEAN = 0.0
 
 
 class Shape(Pose):
@@ -103,7 +104,7 @@ class ShapeFilter:
         height, width = self._patch_shape = 2 * math.ceil(points.imag.max()) + 2, 2 * math.ceil(points.real.max()) + 2
         self._places = (points.real + (width - 1) / 2).astype(float32), (points.imag + (height - 1) / 2).astype(float32)
 
-        transform = np.fft.rfft(np.diag(np.hanning(count + 2)[1:-1]), axis=0)
+        transform = np.fft.rfft(np.hanning(count + 2)[1:-1, None] * (np.eye(count) - _MEAN / count), axis=0)
         self._transform = np.concatenate([transform.real, transform.imag]).astype(float32)
         frequencies = np.arange(len(transform))
         label = np.fft.rfft(np.exp(-0.5 * (wrapped_offsets(count) / _LABEL_SIGMA) ** 2)).real
@@ -117,7 +118,7 @@ class ShapeFilter:
         sample = self._sample(view, shape)
         offset = float(self._offsets[self._model.respond(sample).argmax()])
         self._freedom.apply(shape, self._gain * offset * self._freedom.step)
-        self._model.learn(sample if abs(offset) < _NEGLIGIBLE else self._sample(view, shape), self._rate)
+        self._model.learn(sample if abs(self._gain * offset) < _NEGLIGIBLE else self._sample(view, shape), self._rate)
 
     def _sample(self, view: View, shape: Shape) -> Floats:
         gray = to_gray(view.warp(shape.x, shape.y, shape.axes(self._side), self._patch_shape))
