@@ -16,10 +16,10 @@ from pathlib import Path
 
 import av
 import numpy as np
-from benchmarks.peers import peer_python
 
 from benchmarks.footage import Shot, read_shots, reencode, repeated
 from benchmarks.harness import main, show, time_job
+from benchmarks.peers import peer_python
 from trackfleet.io.media.source import open_source
 from trackfleet.io.storage import Storage
 from trackfleet.jobs.shard import use_one_thread
@@ -137,7 +137,8 @@ def shapes(arguments: Arguments, scratch: Path) -> None:
         shot = reencode(footage, height, 90)
         boxes = [(*random.uniform(0, height - side, 2), side, side) for _ in range(count)]
         costs = []
-        for work in (decode, *(partial(decode_and_track, tracker, boxes=boxes) for tracker in TRACKERS)):
+        loops: list[Callable[[Shot], int]] = [partial(decode_and_track, name, boxes=boxes) for name in TRACKERS]
+        for work in (decode, *loops):
             work(shot._replace(last=9))
             began = time.perf_counter()
             costs.append(1000 / work(shot) * (time.perf_counter() - began))

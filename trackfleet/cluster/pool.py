@@ -54,7 +54,7 @@ class Pool:
         self._configured: dict[Needs, Any] = {}
         beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         board = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Board)
-        self._board = board.options(scheduling_strategy=beside_driver).remote()  # type: ignore[attr-defined]
+        self._board: Any = board.options(scheduling_strategy=beside_driver).remote()
         self._numbers = itertools.count()
         self._tasks: dict[ray.ObjectRef, _Task] = {}
         self._pending: Counter[Needs] = Counter()

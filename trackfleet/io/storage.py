@@ -2,12 +2,9 @@
 
 import errno
 import io
-import math
 import os
 import posixpath
-import random
 import stat
-import time
 import uuid
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
@@ -20,21 +17,11 @@ from urllib.parse import urlsplit
 
 import fsspec
 
-from trackfleet.errors import JobStoppedError, TrackfleetError, UsageError
+from trackfleet.errors import JobStoppedError, UsageError
 from trackfleet.io.remote_file import RemoteFile
+from trackfleet.io.retries import with_retries
 
 T = TypeVar("T")
-
-_BAD_CREDENTIALS = {
-    "ExpiredToken",
-    "InvalidAccessKeyId",
-    "InvalidToken",
-    "SignatureDoesNotMatch",
-    "TokenRefreshRequired",
-}
-_PASSING_CODES = {"RequestTimeout", "SlowDown", "Throttling"}
-_LONGEST_RETRY_SECONDS = 90.0
-_last_passing_fault = -math.inf
 
 
 class Entry(NamedTuple):
@@ -54,11 +41,6 @@ def absolute(location: str | os.PathLike[str]) -> str:
     """The form that every other function here expects: an absolute path or a URL, with no trailing slash."""
     url = os.fspath(location).removeprefix("file://")
     return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
-
-
-def is_waiting_for_store() -> bool:
-    """Whether this process has lately had to repeat a request, and may still be at it."""
-    return time.monotonic() - _last_passing_fault < _LONGEST_RETRY_SECONDS
 
 
 def stem_and_suffix(url: str) -> tuple[str, str]:
@@ -194,24 +176,7 @@ class Storage:
         return _filesystem(url.partition("://")[0], self.profile, self.endpoint)
 
     def _retry(self, url: str, request: Callable[[Any], T]) -> T:
-        global _last_passing_fault
-        deadline, pause = time.monotonic() + self.patience, 0.25
-        while True:
-            try:
-                return request(self._filesystem(url))
-            except Exception as error:
-                cause = error.__cause__ or error
-                if _refuses_credentials(cause):
-                    raise JobStoppedError(f"the credentials for {url} were refused: {cause}") from None
-                if not _may_pass(cause):
-                    if isinstance(error, OSError | TrackfleetError):
-                        raise
-                    raise OSError(errno.EINVAL, " ".join(str(error).split())[:200], url) from error
-                if time.monotonic() + pause > deadline:
-                    raise JobStoppedError(f"{url} was out of reach for {self.patience:.0f} s: {cause}") from None
-            _last_passing_fault = time.monotonic()
-            time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, 8)
+        return with_retries(url, lambda: request(self._filesystem(url)), self.patience)
 
 
 @lru_cache
@@ -225,39 +190,6 @@ def _filesystem(protocol: str, profile: str | None, endpoint: str | None) -> Any
     return fsspec.filesystem(
         "s3", profile=profile, endpoint_url=endpoint, use_listings_cache=False, config_kwargs=config
     )
-
-
-def _reply(error: BaseException) -> tuple[str, int]:
-    """The store's error code and HTTP status, where the error carries them."""
-    response = getattr(error, "response", None)
-    if not isinstance(response, dict):
-        return "", getattr(error, "status", 0)
-    return response.get("Error", {}).get("Code", ""), response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-
-
-def _refuses_credentials(error: BaseException) -> bool:
-    from botocore import exceptions as boto
-
-    missing = (
-        boto.NoCredentialsError,
-        boto.PartialCredentialsError,
-        boto.ProfileNotFound,
-        boto.CredentialRetrievalError,
-        boto.SSOError,
-        boto.TokenRetrievalError,
-    )
-    return isinstance(error, missing) or _reply(error)[0] in _BAD_CREDENTIALS
-
-
-def _may_pass(error: BaseException) -> bool:
-    import aiohttp
-    from botocore import exceptions as boto
-
-    code, status = _reply(error)
-    if status:
-        return code in _PASSING_CODES or status == 429 or status in (500, 502, 503, 504)
-    network = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError)
-    return isinstance(error, (*network, ConnectionError, TimeoutError))
 
 
 def _unwritable(url: str, error: OSError) -> JobStoppedError:

@@ -15,7 +15,7 @@ from trackfleet.compiled import clock, is_compiling
 from trackfleet.errors import InputError, JobStoppedError, describe
 from trackfleet.io.media.source import Picture
 from trackfleet.io.output import Commit
-from trackfleet.io.storage import is_waiting_for_store
+from trackfleet.io.retries import is_waiting_for_store
 from trackfleet.jobs.following import Following
 from trackfleet.jobs.playback import Opening, Playback, playbacks
 from trackfleet.jobs.recording import Recorder

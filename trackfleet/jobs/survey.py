@@ -10,7 +10,8 @@ from trackfleet.cluster.pulse import Pulse
 from trackfleet.errors import InputError, JobStoppedError, describe
 from trackfleet.io.clips import Clip
 from trackfleet.io.media.source import SourceInfo, Stamp, open_source, stamp
-from trackfleet.io.storage import Storage, is_local, is_waiting_for_store
+from trackfleet.io.retries import is_waiting_for_store
+from trackfleet.io.storage import Storage, is_local
 
 if TYPE_CHECKING:
     from trackfleet.cluster.pool import Pool

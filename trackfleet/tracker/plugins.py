@@ -88,7 +88,7 @@ def _root_of(module: str) -> Path:
         return Path.cwd()
     package = module.partition(".")[0]
     spec = importlib.util.find_spec(package) if package.isidentifier() and package != "__main__" else None
-    location = spec and next(iter(spec.submodule_search_locations or [spec.origin]), None)
+    location = spec and next(iter(spec.submodule_search_locations or [spec.origin or ""]), None)
     if not location:
         raise UsageError(f"there is no module {module!r} in the working directory or among the installed packages")
     return Path(location).parent
