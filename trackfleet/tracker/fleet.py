@@ -14,18 +14,20 @@ from trackfleet.tracker.parts.trust import Trust
 
 _SHAPE_RATE = 0.025
 _RELAXATION = 0.01
-_TEACH_INTERVAL = 8
+_TEACH_INTERVAL = 10
+_SEARCH_INTERVAL = 3
+_DAMP = 1.5
 
 
 class FleetSettings(LocatorSettings):
-    size_gain: float = Field(1.2, ge=0, le=1.5)
+    size_gain: float = Field(1.3, ge=0, le=2)
     """The factor on each measured change of size, which tends to fall short. 0 keeps the size fixed."""
-    aspect_gain: float = Field(0.6, ge=0, le=1.5)
+    aspect_gain: float = Field(0.8, ge=0, le=2)
     """The same for the aspect ratio."""
-    angle_gain: float = Field(0.8, ge=0, le=1.5)
+    angle_gain: float = Field(0.6, ge=0, le=2)
     """The same for the angle. Boxes are always upright: they enclose the turned target."""
     search_budget: int = Field(40_000, ge=0)
-    """Windows that the re-detector scans on every second frame while the target is in doubt. 0 turns it off."""
+    """Windows that the re-detector scans on every third frame while the target is in doubt. 0 turns it off."""
 
 
 class Fleet(Follower):
@@ -59,7 +61,11 @@ class Fleet(Follower):
         self._frames += 1
         view = self._view(frame, self._shape)
         sighting = locator.look(view, self._shape)
-        if trust.doubts(sighting.height) and self._frames % 2 and (found := self._search(frame, sighting)):
+        if (
+            trust.doubts(sighting.height)
+            and self._frames % _SEARCH_INTERVAL == 0
+            and (found := self._search(frame, sighting))
+        ):
             view, self._shape, sighting = found
             trust.restart(sighting.likeness)
         shape = self._shape
@@ -83,7 +89,7 @@ class Fleet(Follower):
         if not self._redetector:
             return None
         size = self._sure_shape.box[2:]
-        for box, _ in self._redetector.search(frame, size, budget=self._settings.search_budget, count=1):
+        for box, _ in self._redetector.search(frame, size, budget=self._settings.search_budget, count=2):
             x, y = box.x + (box.w - 1) / 2, box.y + (box.h - 1) / 2
             if abs(x - nearby.x) < box.w / 2 and abs(y - nearby.y) < box.h / 2:
                 continue
@@ -93,13 +99,14 @@ class Fleet(Follower):
             far = self._locator.look(view, shape, afar=True)
             if self._trust.prefers(far.likeness, nearby.likeness):
                 return view, shape, far
+            break
         return None
 
     def _fit_shape(self, view: View) -> None:
         shape = self._shape
         for turns, shape_filter in self._shape_filters:
             if self._frames % 2 in turns:
-                shape_filter.update(view, shape)
+                shape_filter.update(view, shape, min(1.0, self._trust._strength) ** _DAMP)
         # Small errors would add up without a pull towards the first box.
         shape.widen(-_RELAXATION * shape.stretch)
         shape.turn(-_RELAXATION * shape.angle)

@@ -1,5 +1,6 @@
 """Finding a target in a wide window from three cues: a confined filter, its colours, and its own motion."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,34 +18,34 @@ from trackfleet.tracker.parts.response import find_peak
 from trackfleet.tracker.parts.sampler import View, to_gray
 from trackfleet.tracker.parts.shape import Shape
 
-_CELLS = 45
+_CELLS = 41
 _CHANNELS = 12, 3
-_COLOR_GAIN = 0.6
+_COLOR_GAIN = 0.4
 _LABEL_FACTOR = 0.08
 _RIDGE = 1e-4
-_FIRST_STEPS, _STEPS = 40, 4
-_EARLY_FRAMES = 12
-_LESSON_INTERVAL, _SOLVE_INTERVAL = 2, 4
+_FIRST_STEPS, _STEPS = 30, 4
+_EARLY_FRAMES = 10
+_LESSON_INTERVAL, _SOLVE_INTERVAL = 2, 6
 _LASTING_RATE = 0.003
-_MIX = 0.0
-_CMIX = 0.0
 _FIRST_FRAME_WORTH = 30
 _COLOR_RATE = 0.03
-_PRIOR = 0.0
-_PRIOR_FLOOR = 0.4
-_PRIOR_K = 3.0
+_NEARNESS = 0.25
+_LEAST_REACH = 0.4
+_REACH_IN_PACES = 3.0
+_FIRST_PACE = 0.1
+_PACE_RATE = 0.1
 
 
 class LocatorSettings(Settings):
-    search_factor: float = Field(4.0, ge=3, le=6)
+    search_factor: float = Field(4.1, ge=3, le=6)
     """The window's side in target sizes. Raising it allows faster motion, and sees the target in less detail."""
     edge_penalty: float = Field(3e-4, ge=0, le=0.1)
     """What the filter pays for looking at the target's edge. Raising it makes the filter ignore more context."""
     learning_rate: float = Field(0.012, gt=0, le=0.25)
     """The weight of each new frame in the filter. Raising it follows changes of look sooner, and drifts sooner."""
-    color_weight: float = Field(0.3, ge=0, le=10)
+    color_weight: float = Field(0.45, ge=0, le=10)
     """The weight of the colour likelihood, beside the filter's 1. Raising it suits targets that deform."""
-    motion_weight: float = Field(1.5, ge=0, le=10)
+    motion_weight: float = Field(2.2, ge=0, le=10)
     """The weight of motion against the background, beside the filter's 1."""
 
 
@@ -75,11 +76,7 @@ class Locator:
         self._sigma = _LABEL_FACTOR * self._side / CELL
         self._fourier = fourier = Fourier(_CELLS, _CELLS)
         window = hann(_CELLS, _CELLS, inner=True)
-        self._cue_window = np.sqrt(window)
-        # Cues are averaged over a box of the target's size, whose spectrum also moves the middle cell to the origin.
-        across, down = (np.clip((side + 1) / 2 - abs(np.arange(_CELLS) - _CELLS // 2), 0, 1) for side in size)
-        box = np.outer(down / down.sum(), across / across.sum()).astype(float32)
-        self._box_spectrum = fourier.forward(box[None])[0].conj()
+        self._average_across, self._average_down = (_averaging(side) for side in size)
 
         patch, gray = self._cut(view, shape)
         self._features = CellFeatures(patch, gray, window, color, _CHANNELS, _COLOR_GAIN)
@@ -90,34 +87,30 @@ class Locator:
         self._filter.solve(_FIRST_STEPS)
         self._lasting_filter, self._lasting_colors = self._filter.spectra.copy(), self._colors.copy()
         self._lessons = 1
-        offsets = wrapped_offsets(_CELLS) * CELL / self._side
-        self._distances = (offsets**2 + offsets[:, None] ** 2).astype(float32)
-        self._pace = 0.1
+        self._distances = ((wrapped_offsets(_CELLS) * CELL / self._side) ** 2).astype(float32)
+        self._pace = _FIRST_PACE
 
     def look(self, view: View, shape: Shape, *, afar: bool = False) -> Sighting:
         """Search the window around `shape`. With `afar`, the target is sought by its lasting look alone."""
         settings, fourier = self._settings, self._fourier
         patch, gray = self._cut(view, shape)
         sample, bins = fourier.forward(self._features.extract(patch, gray)), color_bins(patch)
-        recent, lasting = respond(self._filter.spectra, sample), respond(self._lasting_filter, sample)
+        spectra = respond(self._filter.spectra, sample), respond(self._lasting_filter, sample)
+        recent, lasting = fourier.inverse(np.array(spectra))
         lasting_colors = likelihood(self._lasting_colors, bins)
         snapshot = self._motion.snapshot(gray, shape.steps(self._side))
         if afar:
             response, changes = (recent + lasting) / 2, np.zeros_like(lasting_colors)
             cues = settings.color_weight * lasting_colors
         else:
-            response, changes = recent + _MIX * (lasting - recent), self._motion.measure(snapshot)
-            cues = settings.color_weight * (likelihood(self._colors, bins) * (1 - _CMIX) + _CMIX * lasting_colors)
+            response, changes = recent, self._motion.measure(snapshot)
+            cues = settings.color_weight * likelihood(self._colors, bins)
             cues += settings.motion_weight * self.motion_reliability * changes
-        response = response + fourier.forward((cues * self._cue_window)[None])[0] * self._box_spectrum
-        if _PRIOR:
-            spread = _PRIOR_FLOOR**2 + _PRIOR_K**2 * self._pace
-            response = fourier.forward(
-                fourier.inverse(response[None]) * (1 - _PRIOR + _PRIOR * np.exp(self._distances * (-0.5 / spread)))
-            )[0]
-        right, down, _, _ = find_peak(response, fourier, self._sigma)
+        score = (response + self._average_down @ cues @ self._average_across.T) * self._nearness()
+        right, down, _, _ = find_peak(fourier.forward(score[None])[0], fourier, self._sigma)
 
-        height, lasting_height = fourier.inverse(np.array((recent, lasting)))[:, round(down), round(right)].tolist()
+        cell = round(down), round(right)
+        height, lasting_height = float(recent[cell]), float(lasting[cell])
         inside, around = box_means(lasting_colors, right, down, *self._size)
         likeness = lasting_height + inside - around
         a, b, c, d = shape.axes(self._side / CELL)
@@ -130,9 +123,8 @@ class Locator:
 
     def advance(self, sighting: Sighting) -> None:
         """Call once a frame, with the sighting that was taken."""
-        self._pace += 0.1 * (
-            (sighting.offset[0] ** 2 + sighting.offset[1] ** 2) * (CELL / self._side) ** 2 - self._pace
-        )
+        squared_move = (math.hypot(*sighting.offset) * CELL / self._side) ** 2
+        self._pace += _PACE_RATE * (squared_move - self._pace)
         self._motion.advance(sighting.snapshot, sighting.changes, *sighting.offset)
 
     def learn(self, sighting: Sighting, trusted: bool) -> None:
@@ -153,6 +145,11 @@ class Locator:
             blend(self._lasting_filter, self._filter.spectra, rate)
             blend(self._lasting_colors, self._colors, rate)
 
+    def _nearness(self) -> Floats:
+        """A mild preference for moves no longer than the target's recent ones. Distances are in target sizes."""
+        falloff = np.exp(self._distances * (-0.5 / (_LEAST_REACH**2 + _REACH_IN_PACES**2 * self._pace)))
+        return (_NEARNESS * falloff)[:, None] * falloff + (1 - _NEARNESS)
+
     def _cut(self, view: View, shape: Shape) -> tuple[Pixels, Pixels]:
         patch = view.warp(shape.x, shape.y, shape.axes(self._side), (_CELLS * CELL, _CELLS * CELL))
         return patch, to_gray(patch)
@@ -161,3 +158,10 @@ class Locator:
 def target_side(settings: LocatorSettings) -> float:
     """The geometric mean of the target's sides in the window's pixels."""
     return _CELLS * CELL / settings.search_factor
+
+
+def _averaging(side: float) -> Floats:
+    """Along one axis: the matrix that fades a map's borders, then averages it over a box at each wrapped offset."""
+    places = np.arange(_CELLS) - _CELLS // 2
+    box = np.clip((side + 1) / 2 - abs(places - wrapped_offsets(_CELLS)[:, None]), 0, 1)
+    return (box / side * np.cos(np.pi * places / (_CELLS + 1))).astype(float32)

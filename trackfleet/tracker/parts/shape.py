@@ -21,13 +21,13 @@ from trackfleet.tracker.parts.scale import ScaleModel
 _THINNEST_SIDE = 6.0
 _MOST_OBLONG = 6.0
 _MOST_STRETCH = 0.7
-_MODEL_AREA = 1000
+_MODEL_AREA = 900
 _DETAIL = 1.5
 _LABEL_SIGMA = 0.8
 _STEPS_BETWEEN = 10
 _REGULARIZATION = 0.01
-_NEGLIGIBLE = 0.15
-_MEAN = 0.0
+_NEGLIGIBLE = 0.3
+_MEAN = 1.0
 
 
 class Shape(Pose):
@@ -80,8 +80,8 @@ class Freedom(NamedTuple):
     apply: Callable[[Shape, float], None]
 
 
-SIZE = Freedom(11, 0.04, lambda points, by: points * np.exp(by), lambda shape, by: shape.zoom(math.exp(by)))
-ASPECT = Freedom(7, 0.06, lambda points, by: points.real * np.exp(by) + 1j * points.imag / np.exp(by), Shape.widen)
+SIZE = Freedom(7, 0.06, lambda points, by: points * np.exp(by), lambda shape, by: shape.zoom(math.exp(by)))
+ASPECT = Freedom(7, 0.08, lambda points, by: points.real * np.exp(by) + 1j * points.imag / np.exp(by), Shape.widen)
 ANGLE = Freedom(7, 0.15, lambda points, by: points * np.exp(1j * by), Shape.turn)
 
 
@@ -113,12 +113,14 @@ class ShapeFilter:
         interpolation = waves * label * np.where(frequencies, 2, 1) / count
         self._model = ScaleModel(self._sample(view, shape), _REGULARIZATION, interpolation)
 
-    def update(self, view: View, shape: Shape) -> None:
+    def update(self, view: View, shape: Shape, damping: float) -> None:
         """Fit `shape` to the target along this freedom, and learn there."""
         sample = self._sample(view, shape)
         offset = float(self._offsets[self._model.respond(sample).argmax()])
-        self._freedom.apply(shape, self._gain * offset * self._freedom.step)
-        self._model.learn(sample if abs(self._gain * offset) < _NEGLIGIBLE else self._sample(view, shape), self._rate)
+        self._freedom.apply(shape, damping * self._gain * offset * self._freedom.step)
+        self._model.learn(
+            sample if abs(damping * self._gain * offset) < _NEGLIGIBLE else self._sample(view, shape), self._rate
+        )
 
     def _sample(self, view: View, shape: Shape) -> Floats:
         gray = to_gray(view.warp(shape.x, shape.y, shape.axes(self._side), self._patch_shape))
