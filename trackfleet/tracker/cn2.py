@@ -40,7 +40,7 @@ class Cn2(Follower):
     """A kernel filter on each pixel's brightness and two adaptively chosen colour names, at a fixed size."""
 
     settings_type = Cn2Settings
-    frame_seconds = 0.0012
+    frame_seconds = 0.002
 
     def __init__(self, settings: Cn2Settings, start: Start) -> None:
         self._settings = settings
