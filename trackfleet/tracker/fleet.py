@@ -16,25 +16,25 @@ _SHAPE_RATE = 0.025
 _RELAXATION = 0.01
 _TEACH_INTERVAL = 10
 _SEARCH_INTERVAL = 3
-_DAMP = 1.5
+_CAUTION = 1.5
 
 
 class FleetSettings(LocatorSettings):
     size_gain: float = Field(1.3, ge=0, le=2)
-    """The factor on each measured change of size, which tends to fall short. 0 keeps the size fixed."""
+    """The factor on each measured change of size, which is about half the true one. 0 keeps the size fixed."""
     aspect_gain: float = Field(0.8, ge=0, le=2)
-    """The same for the aspect ratio."""
-    angle_gain: float = Field(0.6, ge=0, le=2)
-    """The same for the angle. Boxes are always upright: they enclose the turned target."""
+    """The factor on each measured change of aspect ratio. 0 keeps the ratio fixed."""
+    angle_gain: float = Field(0.9, ge=0, le=2)
+    """The factor on each measured turn. 0 ignores rotation. Boxes are upright either way."""
     search_budget: int = Field(40_000, ge=0)
     """Windows that the re-detector scans on every third frame while the target is in doubt. 0 turns it off."""
 
 
 class Fleet(Follower):
-    """The default: the most accurate on a CPU. Follows size, aspect and angle, and finds a lost target again."""
+    """The most accurate on a CPU: follows size, aspect and angle, and finds a lost target again."""
 
     settings_type = FleetSettings
-    frame_seconds = 0.0008
+    frame_seconds = 0.0007
 
     def __init__(self, settings: FleetSettings, start: Start) -> None:
         self._settings = settings
@@ -61,18 +61,15 @@ class Fleet(Follower):
         self._frames += 1
         view = self._view(frame, self._shape)
         sighting = locator.look(view, self._shape)
-        if (
-            trust.doubts(sighting.height)
-            and self._frames % _SEARCH_INTERVAL == 0
-            and (found := self._search(frame, sighting))
-        ):
+        search_due = self._frames % _SEARCH_INTERVAL == 0 and trust.doubts(sighting.height)
+        if search_due and (found := self._search(frame, sighting)):
             view, self._shape, sighting = found
             trust.restart(sighting.likeness)
         shape = self._shape
         shape.move(sighting.x - shape.x, sighting.y - shape.y)
         locator.advance(sighting)
         trust.weigh(sighting.height, sighting.likeness, locator.motion_reliability)
-        if trust.worth_learning:
+        if trust.status is not Status.LOST and trust.strength > 0:
             self._fit_shape(view)
             locator.learn(sighting, trust.status is Status.TRACKED)
         if trust.sure and self._frames % _TEACH_INTERVAL == 0:
@@ -85,7 +82,7 @@ class Fleet(Follower):
         return View(frame, math.sqrt(math.prod(shape.steps(target_side(self._settings)))))
 
     def _search(self, frame: Frame, nearby: Sighting) -> tuple[View, Shape, Sighting] | None:
-        """The re-detector's best candidate, if it is clearly more like the target than what is `nearby`."""
+        """The re-detector's best candidate elsewhere, if it is clearly more like the target than what is `nearby`."""
         if not self._redetector:
             return None
         size = self._sure_shape.box[2:]
@@ -95,6 +92,7 @@ class Fleet(Follower):
                 continue
             shape = copy.copy(self._sure_shape)
             shape.move(x - shape.x, y - shape.y)
+            shape.zoom(math.sqrt(box.w / size[0]))  # The re-detector's sizes are coarse, so go half way.
             view = self._view(frame, shape)
             far = self._locator.look(view, shape, afar=True)
             if self._trust.prefers(far.likeness, nearby.likeness):
@@ -103,10 +101,11 @@ class Fleet(Follower):
         return None
 
     def _fit_shape(self, view: View) -> None:
+        """A weak peak means a hidden or changing target, whose shape is measured badly: it then changes less."""
         shape = self._shape
         for turns, shape_filter in self._shape_filters:
             if self._frames % 2 in turns:
-                shape_filter.update(view, shape, min(1.0, self._trust._strength) ** _DAMP)
+                shape_filter.update(view, shape, self._trust.strength**_CAUTION)
         # Small errors would add up without a pull towards the first box.
         shape.widen(-_RELAXATION * shape.stretch)
         shape.turn(-_RELAXATION * shape.angle)

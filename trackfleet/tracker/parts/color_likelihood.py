@@ -1,4 +1,4 @@
-"""How likely each pixel is to be the target's, by its colour alone, as in "Staple: Complementary Learners".
+"""How likely each pixel is to be the target's, by its colour alone, as in the Staple tracker of Bertinetto et al.
 
 A map of bins has two points per cell along each axis. Sizes and offsets are given in cells.
 """

@@ -204,4 +204,4 @@ def _inner(first: Floats, second: Floats, cells: int) -> float:
                 twice += first[channel, part, at] * second[channel, part, at]
             for at in range(cells):
                 once += first[channel, part, at] * second[channel, part, at]
-    return 2 * twice - once
+    return float(2 * twice - once)

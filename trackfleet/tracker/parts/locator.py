@@ -19,7 +19,7 @@ from trackfleet.tracker.parts.sampler import View, to_gray
 from trackfleet.tracker.parts.shape import Shape
 
 _CELLS = 41
-_CHANNELS = 12, 3
+_CHANNELS = 12, 3  # Of HOG, and of colour names.
 _COLOR_GAIN = 0.4
 _LABEL_FACTOR = 0.08
 _RIDGE = 1e-4
@@ -27,7 +27,7 @@ _FIRST_STEPS, _STEPS = 30, 4
 _EARLY_FRAMES = 10
 _LESSON_INTERVAL, _SOLVE_INTERVAL = 2, 6
 _LASTING_RATE = 0.003
-_FIRST_FRAME_WORTH = 30
+_FIRST_FRAME_WORTH = 30  # In later frames.
 _COLOR_RATE = 0.03
 _NEARNESS = 0.25
 _LEAST_REACH = 0.4
@@ -46,7 +46,7 @@ class LocatorSettings(Settings):
     color_weight: float = Field(0.45, ge=0, le=10)
     """The weight of the colour likelihood, beside the filter's 1. Raising it suits targets that deform."""
     motion_weight: float = Field(2.2, ge=0, le=10)
-    """The weight of motion against the background, beside the filter's 1."""
+    """The weight of motion against the background, beside the filter's 1. Raising it suits small movers."""
 
 
 class Sighting(NamedTuple):
@@ -88,10 +88,10 @@ class Locator:
         self._lasting_filter, self._lasting_colors = self._filter.spectra.copy(), self._colors.copy()
         self._lessons = 1
         self._distances = ((wrapped_offsets(_CELLS) * CELL / self._side) ** 2).astype(float32)
-        self._pace = _FIRST_PACE
+        self._pace = _FIRST_PACE  # The mean square of recent moves.
 
     def look(self, view: View, shape: Shape, *, afar: bool = False) -> Sighting:
-        """Search the window around `shape`. With `afar`, the target is sought by its lasting look alone."""
+        """Search the window around `shape`. For a window `afar`, the lasting look takes the place of motion."""
         settings, fourier = self._settings, self._fourier
         patch, gray = self._cut(view, shape)
         sample, bins = fourier.forward(self._features.extract(patch, gray)), color_bins(patch)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -27,7 +27,6 @@ _LABEL_SIGMA = 0.8
 _STEPS_BETWEEN = 10
 _REGULARIZATION = 0.01
 _NEGLIGIBLE = 0.3
-_MEAN = 1.0
 
 
 class Shape(Pose):
@@ -72,11 +71,11 @@ class Shape(Pose):
 
 
 class Freedom(NamedTuple):
-    """One way in which a shape can change, sampled `count` times, `step` apart. Points are x + iy."""
+    """One way in which a shape can change, with `samples` that lie `step` apart. Points are x + iy."""
 
-    count: int
+    samples: int
     step: float
-    warp: Callable[[NDArray[np.complex128], NDArray[np.float64]], NDArray[np.complex128]]
+    warp: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
     apply: Callable[[Shape, float], None]
 
 
@@ -86,11 +85,11 @@ ANGLE = Freedom(7, 0.15, lambda points, by: points * np.exp(1j * by), Shape.turn
 
 
 class ShapeFilter:
-    """The filter of "Discriminative Scale Space Tracking", along any freedom. `gain` is the share of a change taken."""
+    """The filter of "Discriminative Scale Space Tracking", along any freedom. `gain` scales what it measures."""
 
     def __init__(self, freedom: Freedom, view: View, shape: Shape, gain: float, rate: float) -> None:
         self._freedom, self._gain, self._rate = freedom, gain, rate
-        count = freedom.count
+        count = freedom.samples
         self._side = _DETAIL * math.sqrt(_MODEL_AREA)
         across, down = (
             ((np.arange(pixels) + 0.5) / pixels - 0.5) * length
@@ -104,23 +103,22 @@ class ShapeFilter:
         height, width = self._patch_shape = 2 * math.ceil(points.imag.max()) + 2, 2 * math.ceil(points.real.max()) + 2
         self._places = (points.real + (width - 1) / 2).astype(float32), (points.imag + (height - 1) / 2).astype(float32)
 
-        transform = np.fft.rfft(np.hanning(count + 2)[1:-1, None] * (np.eye(count) - _MEAN / count), axis=0)
+        # What all samples share is taken out before the window, or it would pull every answer towards no change.
+        transform = np.fft.rfft(np.hanning(count + 2)[1:-1, None] * (np.eye(count) - 1 / count), axis=0)
         self._transform = np.concatenate([transform.real, transform.imag]).astype(float32)
         frequencies = np.arange(len(transform))
         label = np.fft.rfft(np.exp(-0.5 * (wrapped_offsets(count) / _LABEL_SIGMA) ** 2)).real
         self._offsets = wrapped_offsets((count - 1) * _STEPS_BETWEEN + 1) / _STEPS_BETWEEN
         waves = np.exp(2j * np.pi * np.outer(self._offsets, frequencies) / count)
-        interpolation = waves * label * np.where(frequencies, 2, 1) / count
+        interpolation = (waves * label * np.where(frequencies, 2, 1) / count).astype(np.complex128)
         self._model = ScaleModel(self._sample(view, shape), _REGULARIZATION, interpolation)
 
     def update(self, view: View, shape: Shape, damping: float) -> None:
         """Fit `shape` to the target along this freedom, and learn there."""
         sample = self._sample(view, shape)
-        offset = float(self._offsets[self._model.respond(sample).argmax()])
-        self._freedom.apply(shape, damping * self._gain * offset * self._freedom.step)
-        self._model.learn(
-            sample if abs(damping * self._gain * offset) < _NEGLIGIBLE else self._sample(view, shape), self._rate
-        )
+        offset = damping * self._gain * float(self._offsets[self._model.respond(sample).argmax()])
+        self._freedom.apply(shape, offset * self._freedom.step)
+        self._model.learn(sample if abs(offset) < _NEGLIGIBLE else self._sample(view, shape), self._rate)
 
     def _sample(self, view: View, shape: Shape) -> Floats:
         gray = to_gray(view.warp(shape.x, shape.y, shape.axes(self._side), self._patch_shape))
