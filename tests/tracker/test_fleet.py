@@ -39,7 +39,9 @@ def test_the_box_follows_a_change_of_aspect(growth):
     widths = 60 * growth ** np.linspace(0, 1, 60)
     scene = synthetic.Scene([(160 - width / 2, 80, width, 80) for width in widths], SIZE)
     boxes, _, _ = follow(scene, scene.boxes[0])
-    assert boxes[-1, 2:] == pytest.approx((60 * growth, 80), rel=0.13)
+    followed = np.log(boxes[-1, 2] / boxes[-1, 3] / (60 / 80)) / np.log(growth)
+    assert 0.6 < followed < 1.1
+    assert overlap(boxes, scene.boxes[1:]).min() > 0.8
 
 
 @pytest.mark.parametrize("direction", [1, -1])
