@@ -45,7 +45,7 @@ def reencode(shot: Shot, height: int, most_frames: int = 10**9) -> Shot:
             CACHE.mkdir(parents=True, exist_ok=True)
             with av.open(str(partial := path.with_suffix(".part")), "w", "mp4") as container:
                 stream = container.add_stream("libx264", 30, {"crf": "22"})
-                stream.width, stream.height = round(info.width * factor / 2) * 2, height
+                stream.cctx.width, stream.cctx.height = round(info.width * factor / 2) * 2, height
                 for picture in source.frames(shot.first, last):
                     container.mux(stream.encode(av.VideoFrame.from_ndarray(np.array(picture.frame[:, :]))))
                 container.mux(stream.encode())

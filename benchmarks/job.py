@@ -32,7 +32,7 @@ Arguments = argparse.Namespace
 
 def decode(shot: Shot) -> int:
     with av.open(shot.source) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].cctx.thread_count = 1
         converter = av.video.reformatter.VideoReformatter()
         frames = (converter.reformat(frame, format="rgb24", threads=1) for frame in container.decode(video=0))
         return sum(frame.to_ndarray().ndim == 3 for frame in frames)

@@ -79,7 +79,7 @@ def test_images_of_an_odd_size_become_a_video_that_browsers_play(tmp_path):
     rendered(tracked(tmp_path, write_images(tmp_path / "bird", [paint(0, size)] * 12), size), out)
     with av.open(str(out)) as container:
         video = container.streams.video[0]
-        assert (video.name, video.pix_fmt, video.width, video.height) == ("h264", "yuv420p", 322, 242)
+        assert (video.name, video.cctx.pix_fmt, video.cctx.width, video.cctx.height) == ("h264", "yuv420p", 322, 242)
         assert float(video.average_rate) == pytest.approx(30)
     assert out.read_bytes().index(b"moov") < out.read_bytes().index(b"mdat")
 

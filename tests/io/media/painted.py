@@ -49,16 +49,16 @@ def encode(path, pictures, codec="libx264", *, stamps=None, pix_fmt=None, option
     pictures = map(paint, range(pictures)) if isinstance(pictures, int) else pictures
     with av.open(str(path), "w", options=muxer or {}) as container:
         stream = container.add_stream(codec, 25, {**_OPTIONS.get(codec, {}), **(options or {})})
-        stream.pix_fmt = pix_fmt or ("yuvj420p" if codec == "mjpeg" else "yuv420p")
-        stream.thread_count = 1
+        stream.cctx.pix_fmt = pix_fmt or ("yuvj420p" if codec == "mjpeg" else "yuv420p")
+        stream.cctx.thread_count = 1
         if stamps:
-            stream.codec_context.time_base = MILLISECOND
+            stream.cctx.time_base = MILLISECOND
         if prepare:
             prepare(stream)
         for number, picture in enumerate(pictures):
             if not number:
-                stream.height, stream.width = picture.shape[:2]
-            frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(format=stream.pix_fmt, threads=1)
+                stream.cctx.height, stream.cctx.width = picture.shape[:2]
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(format=stream.cctx.pix_fmt, threads=1)
             frame.pts, frame.time_base = stamps[number] if stamps else 40 * number, MILLISECOND
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -86,7 +86,7 @@ def packet_spans(path):
 def plain_decode(path):
     """The painted numbers of the frames that FFmpeg shows."""
     with av.open(str(path)) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].cctx.thread_count = 1
         return [number_of(frame.to_ndarray(format="rgb24", threads=1)) for frame in container.decode(video=0)]
 
 

@@ -66,7 +66,7 @@ def test_the_matrix_and_range_in_the_file_give_back_the_painted_colours(tmp_path
     )
     with av.open(str(tmp_path / "bars.mkv"), "w") as container:
         stream = container.add_stream("ffv1", 25, width=frame.width, height=frame.height, pix_fmt=pixel_format)
-        stream.colorspace, stream.color_range, frame.colorspace = tag, levels, tag
+        stream.cctx.colorspace, stream.cctx.color_range, frame.colorspace = tag, levels, tag
         container.mux(stream.encode(frame) + stream.encode())
     assert np.abs(read(tmp_path / "bars.mkv")[0].frame[32:33, 16::32].astype(int) - COLOURS).max() <= 3
 

@@ -238,10 +238,16 @@ def test_frames_are_turned_as_a_player_turns_them(tmp_path, degrees, mirrored, k
 
 
 def test_pixels_that_are_not_square_stay_as_stored(tmp_path):
-    path = encode(
-        tmp_path / "wide.mp4", 2, prepare=lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", 2)
-    )
+    path = encode(tmp_path / "wide.mp4", 2, prepare=lambda stream: setattr(stream.cctx, "sample_aspect_ratio", 2))
     assert read(path)[0].frame.shape == (64, 128, 3)
+
+
+@pytest.mark.parametrize("name", ["titled.mp4", "titled.mkv", "titled.avi"])
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path, name):
+    path = encode(tmp_path / name, 3, prepare=lambda stream: stream.container.metadata.update(title="cafe au lait"))
+    assert b"cafe au lait" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe au lait", "café au lait".encode("latin-1")))
+    assert numbers(read(path)) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("name", ["long.mp4", "long.avi"])

@@ -19,7 +19,7 @@ class Decoder:
     """Frame n is the nth that a plain decode from the start gives. `number` is that of the next frame to be taken."""
 
     def __init__(self, demuxer: Demuxer, may_skip: bool) -> None:
-        self.demuxer, self._codec = demuxer, demuxer.stream.codec_context
+        self.demuxer, self._codec = demuxer, demuxer.stream.cctx
         self._codec.thread_count = 1
         # H.264's decoder marks damaged frames. Told to stop at errors, it also stops at harmless ones in metadata.
         detection = "crccheck" if self._codec.name == "h264" else "crccheck+explode"

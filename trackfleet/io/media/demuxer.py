@@ -36,9 +36,7 @@ class Demuxer:
         kind = "mpegts" if layout.transport_packet else None
         options = {**_OPTIONS, "format_whitelist": kind or "mov,matroska,avi"}
         try:
-            self._container = self._call(
-                partial(av.open, self._reader, "r", kind, options=options, metadata_errors="ignore")
-            )
+            self._container = self._call(partial(av.open, self._reader, "r", kind, options=options))
         except DamageError as damage:
             raise InputError(
                 f"{url} is damaged, or is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video: {damage}"
@@ -47,9 +45,9 @@ class Demuxer:
         if not videos:
             raise InputError(f"{url} has no video stream")
         self.stream = max(videos, key=lambda video: Disposition.default in video.disposition)
-        if not self.stream.codec_context:
+        if not self.stream.cctx:
             raise InputError(f"{url} uses a video codec that cannot be decoded")
-        check_size(url, self.stream.width, self.stream.height)
+        check_size(url, self.stream.cctx.width, self.stream.cctx.height)
         for other in self._container.streams:
             if other is not self.stream:
                 other.discard = Discard.all
@@ -69,7 +67,7 @@ class Demuxer:
 
     def decode(self, packet: Packet | None) -> list[av.VideoFrame]:
         """The frames that are complete after this packet, or after the last."""
-        return self._call(partial(self.stream.codec_context.decode, packet))
+        return self._call(partial(self.stream.cctx.decode, packet))
 
     def close(self) -> None:
         self._container.close()

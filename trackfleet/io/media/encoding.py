@@ -26,7 +26,7 @@ def encode_mp4(
         rate = Fraction(fps).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"}, time_base=_TICK)
         stream.metadata["handler_name"] = track_name
-        codec = stream.codec_context
+        codec = stream.cctx
         codec.pix_fmt, codec.thread_count, codec.time_base = "yuv420p", threads, _TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = int(Colorspace.ITU709)
         codec.color_range = ColorRange.MPEG
