@@ -6,6 +6,8 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
+from trackfleet.jobs.shard import use_one_thread
+
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -13,6 +15,12 @@ settings.load_profile("quick")
 for _name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
     del os.environ[_name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """As in a worker. On a busy machine, the threads of BLAS make the trackers' small products very slow."""
+    use_one_thread()
 
 
 @pytest.fixture(scope="session")

@@ -33,7 +33,7 @@ def test_the_summary_equals_a_rescoring_of_the_parquet(tmp_path):
     assert (scores["clips"], scores["failed"], scores["frames"]) == (3, 0, len(rows))
     assert scores["success_auc"] > 0.6
     assert json.loads((tmp_path / "out/summary.json").read_text()) == summary
-    assert duckdb.sql(f"select count(*) from '{tmp_path}/out/trajectories/*.parquet'").fetchone() == (len(rows),)
+    assert duckdb.sql(f"select count(*) from '{tmp_path}/out/trajectories/*.parquet'").fetchall() == [(len(rows),)]
     assert trackfleet.read_results(tmp_path / "out").trajectories().num_rows == len(rows)
 
 

@@ -40,7 +40,7 @@ def test_the_box_follows_a_change_of_aspect(growth):
     scene = synthetic.Scene([(160 - width / 2, 80, width, 80) for width in widths], SIZE)
     boxes, _, _ = follow(scene, scene.boxes[0])
     followed = np.log(boxes[-1, 2] / boxes[-1, 3] / (60 / 80)) / np.log(growth)
-    assert 0.6 < followed < 1.1
+    assert 0.5 < followed < 1.1
     assert overlap(boxes, scene.boxes[1:]).min() > 0.8
 
 

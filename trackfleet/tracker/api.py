@@ -1,10 +1,12 @@
 """One tracker on one target, for programs that bring their own frames."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import ThreadpoolController
 
 from trackfleet.errors import InputError, UsageError
 from trackfleet.tracker.base import Estimate, Follower, Start, checked_box
@@ -19,6 +21,8 @@ class Tracker:
         self._follower_type, self.settings = spec.load()
         self._follower_type.prepare(self.settings)
         self._device, self._seed = device, seed
+        # The products are too small to gain from threads, and on a busy machine they wait for them many times over.
+        self._blas = _thread_pools().select(user_api="blas")
         self._follower: Follower | None = None
         self._shape: tuple[int, ...] = ()
 
@@ -26,7 +30,8 @@ class Tracker:
         """Start on a target, forgetting any earlier one."""
         pixels = _as_rgb(frame)
         first = checked_box(box, pixels.shape[1], pixels.shape[0])
-        self._follower = self._follower_type(self.settings, Start(pixels, first, self._seed, self._device))
+        with self._blas.limit(limits=1):
+            self._follower = self._follower_type(self.settings, Start(pixels, first, self._seed, self._device))
         self._shape = pixels.shape
 
     def update(self, frame: ArrayLike) -> Estimate:
@@ -37,12 +42,18 @@ class Tracker:
         if pixels.shape != self._shape:
             sizes = (f"{shape[1]} x {shape[0]}" for shape in (self._shape, pixels.shape))
             raise InputError("the frame size changed from {} to {}".format(*sizes))
-        return self._follower.update(pixels)
+        with self._blas.limit(limits=1):
+            return self._follower.update(pixels)
 
 
 def create_tracker(name: str = DEFAULT_TRACKER, /, *, device: str = "cpu", seed: int = 0, **settings: Any) -> Tracker:
     """A tracker by name, with its settings as keywords. `device` matters only to trackers that can use a GPU."""
     return Tracker(make_spec(name, settings), device, seed)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _as_rgb(frame: ArrayLike) -> NDArray[np.uint8]:
