@@ -33,3 +33,9 @@ def describe(error: BaseException) -> str:
     places = traceback.extract_tb(error.__traceback__)
     where = f" ({os.path.basename(places[-1].filename)}, line {places[-1].lineno})" if places else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:1000]}".removesuffix(": ") + where
+
+
+def cannot_read(url: str, error: OSError) -> str:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return f"{url} does not exist"
+    return f"cannot read {url}: {error.strerror or error}"

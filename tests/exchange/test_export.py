@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tests.exchange.folders import path_of, record, stored_boxes, write
+from tests.report.runs import make_run
 from trackfleet.errors import UsageError
 from trackfleet.io.exchange.file_names import file_stems
 from trackfleet.io.exchange.writing import EXPORT_LIST, FORMATS
@@ -117,3 +118,21 @@ def test_the_tracker_and_format_must_be_clear(tmp_path):
 def test_a_place_that_cannot_be_written(tmp_path, format):
     with pytest.raises(UsageError, match="cannot write"):
         export_results(record(tmp_path / "out", {"a": BOXES}), format, tmp_path / "out/run.json/export")
+
+
+@pytest.mark.parametrize(
+    ("format", "dataset", "names"),
+    [
+        ("pysot", "OTB-100", {"Human4-2.txt", "Jogging-1.txt"}),
+        ("pytracking", "OTB-100", {"Human4_2.txt", "Human4_2_time.txt", "Jogging_1.txt", "Jogging_1_time.txt"}),
+        (
+            "pytracking",
+            "NfS 30",
+            {f"nfs_{name}{end}.txt" for name in ("Human4_2", "Jogging_1") for end in ("", "_time")},
+        ),
+    ],
+)
+def test_each_toolkit_gets_its_own_names(tmp_path, format, dataset, names):
+    run = make_run(tmp_path / "out", {"kcf": {"Human4": 0.5, "Jogging-1": 0.5}}, dataset=dataset)
+    export_results(run.url, format, tmp_path / "text")
+    assert {path.name for path in (tmp_path / "text").glob("*.txt")} == names

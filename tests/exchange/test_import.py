@@ -8,6 +8,7 @@ from pytest import approx
 
 from tests.exchange.folders import failures, near, path_of, record, stored_boxes, text, write
 from tests.metrics import reference
+from tests.report.runs import make_run
 from trackfleet.errors import InputError, UsageError
 from trackfleet.io.exchange.matching import ResultIndex
 from trackfleet.io.results import Results
@@ -192,6 +193,35 @@ def test_trackers_rank_side_by_side_and_importing_again_replaces(imported, tmp_p
     assert summary["trackers"]["A"]["success_auc"] == first["success_auc"]
     assert [summary["trackers"]["B"][key] for key in ("success_auc", "clips", "failed")] == [approx(20 / 21), 1, 1]
     assert (stored_boxes(tmp_path / "out", "Walker", "B") == TRUTH).all()
+
+
+def test_results_on_different_truth_never_rank_together(imported, tmp_path):
+    imported({"walker.txt": BOXES}, name="first")
+    summary = imported({"walker.txt": BOXES}, {"walker.txt": TRUTH + 5}, name="second")["summary"]
+    assert list(summary["trackers"]) == ["second"]
+    assert "first was imported against other ground truth" in summary["notes"][0]
+    summary = imported({"walker.txt": BOXES}, {"walker.txt": text(TRUTH, "\t")}, name="second")["summary"]
+    assert (list(summary["trackers"]), summary["notes"]) == (["first", "second"], [])
+
+
+def test_the_truth_of_tracked_results_prevails(imported, tmp_path):
+    tracked = make_run(tmp_path / "out", {"kcf": {"walker": 0.5}}, lengths={"walker": 10})
+    found = imported({"walker.txt": BOXES})
+    assert (found["clips"], found["failed"]) == (0, 1)
+    assert "ground truth is not the one" in failures(tmp_path / "out")["walker"]
+    assert Results.open(tmp_path / "out").metrics["success_auc"] == tracked.metrics["success_auc"]
+    assert imported({"walker.txt": BOXES}, {"walker.txt": [[10, 10, 20, 20]] * 10})["clips"] == 1
+
+
+def test_box_files_leave_a_manifests_columns_in_place(imported, tmp_path):
+    rows = "clip,source,labels,attributes,camera\nwalker,walker.mp4,walker.txt,night,gate\n"
+    folder = write(tmp_path / "first", {"clips.csv": rows, "walker.txt": TRUTH, "results/walker.txt": BOXES})
+    import_results(
+        folder / "results", folder / "clips.csv", "first", tmp_path / "out", columns={"groundtruth": "labels"}
+    )
+    imported({"walker.txt": BOXES})
+    (target,) = Results.open(tmp_path / "out").targets.to_pylist()
+    assert (target["camera"], target["attributes"]) == ("gate", ["night"])
 
 
 def test_other_rules_rescore_the_trackers_that_are_there(imported):

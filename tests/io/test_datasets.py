@@ -7,7 +7,7 @@ import pytest
 from tests.io import layouts
 from tests.io.layouts import boxes, images, played, write
 from trackfleet.errors import InputError, UsageError
-from trackfleet.io.collection import read_collection, read_truth_collection
+from trackfleet.io.collection import read_collection
 from trackfleet.io.datasets import detect, otb
 from trackfleet.io.datasets.names import match_key
 from trackfleet.io.storage import Storage
@@ -16,8 +16,8 @@ from trackfleet.jobs.check import check
 from trackfleet.metrics.rules import RULES
 
 
-def read(folder, reader=read_collection, **options):
-    collection = reader(str(folder), Storage(), **options)
+def read(folder, **options):
+    collection = read_collection(str(folder), Storage(), **options)
     assert collection.rules in RULES
     return collection, {clip.name: clip for clip in collection.clips}
 
@@ -102,13 +102,24 @@ def test_lasot(tmp_path):
     for name in ("cat-1", "cat-2", "cat-18", "guitar-3"):
         layouts.lasot(tmp_path, name)
     collection, clips = read(tmp_path)
-    assert (collection.rules, list(clips)) == ("lasot", ["cat-1", "cat-2", "cat-18", "guitar-3"])
+    assert (collection.rules, list(clips)) == ("lasot", ["cat-1", "cat-18", "guitar-3"])
+    assert "Only 3 of the 280" in collection.notes[0]
+    assert len(read(tmp_path, subset="all")[1]) == 4
     assert played(clips["cat-1"])[0].truth.absent.tolist() == [False, True, False, True]
     _, clips = read(tmp_path, subset="test")
     assert (len(clips), [name for name in clips if not clips[name].problem]) == (280, ["cat-1", "cat-18", "guitar-3"])
     assert list(read(tmp_path, subset="train")[1]) == ["cat-2"]
     write(tmp_path / "testing_set.txt", "cat-2\r\n")
     assert list(read(tmp_path)[1]) == ["cat-2"]
+
+
+@pytest.mark.parametrize(("subset", "failed"), [(None, ["cat-18"]), ("train", ["cat-4"]), ("all", ["cat-4", "cat-18"])])
+def test_a_sequence_that_lost_its_truth_fails_in_its_own_subset(tmp_path, subset, failed):
+    for name in ("cat-1", "cat-2", "cat-4", "cat-18"):
+        layouts.lasot(tmp_path, name)
+    for name in ("cat-4", "cat-18"):
+        next(tmp_path.rglob(f"{name}/groundtruth.txt")).unlink()
+    assert [name for name, clip in read(tmp_path, subset=subset)[1].items() if clip.problem] == failed
 
 
 def test_got10k(tmp_path):
@@ -240,7 +251,7 @@ def test_every_toolkits_spelling_names_one_otb_target(spellings):
 def test_a_folder_of_box_files_gets_its_benchmarks_rules(tmp_path, files, rules, rows):
     for name, content in files.items():
         write(tmp_path / name, content if isinstance(content, str) else boxes(content))
-    collection, clips = read(tmp_path, read_truth_collection)
+    collection, clips = read(tmp_path, truth_only=True)
     assert collection.rules == rules
     assert {name: len(read_truth(clip.truth, Storage()).boxes) for name, clip in clips.items()} == rows
 
@@ -269,7 +280,7 @@ def test_real_clips_have_no_problems(real_data, source, clips, frames):
 
 
 def test_the_otb_table_agrees_with_the_toolkits_annotations(real_data):
-    collection, clips = read(real_data / "annotations/otb100", read_truth_collection, subset="100")
+    collection, clips = read(real_data / "annotations/otb100", truth_only=True, subset="100")
     assert collection.rules == "otb"
     lengths = {name: len(read_truth(clip.truth, Storage()).boxes) for name, clip in clips.items()}
     assert lengths == {facts.name: facts.frames for facts in otb.table().values()}

@@ -62,6 +62,8 @@ def test_rows_of_empty_cells_are_frames_only_if_the_length_says_so():
         ("1.100\t2\t3\t4", "'1.100' is ambiguous"),
         ("cx,cy,w,h\n1,2,3,4", "name the columns"),
         ("cx cy w h\n1 2 3 4", "name the columns"),
+        ("cx cy bw bh\n1 2 3 4", "name the columns"),
+        ("-0.01,0.5,0.1,0.2\n0.1,0.1,1.02,0.3", "normalised"),
         ("frame,x,y,w,h\n0,1,2,3,4\n2,1,2,3,4", "line 3: frame 2 follows frame 0"),
         ("0.5,0.5,0.1,0.2\n0,0,0,0", "normalised"),
         ("1," * 5000, "too long"),
@@ -71,6 +73,13 @@ def test_rows_of_empty_cells_are_frames_only_if_the_length_says_so():
 def test_a_doubtful_file_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         parse_boxes(text.encode(), "t")
+
+
+def test_a_frame_column_must_start_where_the_clip_does():
+    data = b"frame x0 y0 x1 y1\n10 5 6 25 36\n11 6 6 26 36"
+    assert parse_boxes(data, "t", first=10).tolist() == [[5, 6, 20, 30], [6, 6, 20, 30]]
+    with pytest.raises(InputError, match="start at 10, but the clip at 0: set first_frame"):
+        parse_boxes(data, "t", first=0)
 
 
 def test_regions_become_the_boxes_that_enclose_them():

@@ -8,6 +8,7 @@ from matplotlib.text import Text
 from tests.report.runs import make_run
 from trackfleet.errors import JobStoppedError, UsageError
 from trackfleet.io.storage import Storage
+from trackfleet.jobs.reporting import write_reports
 from trackfleet.report.files import write_files
 from trackfleet.report.page import render_page, write_report
 
@@ -111,3 +112,14 @@ def test_a_report_goes_to_an_object_store_and_replaces_itself_there(tmp_path, s3
     assert b"<h2>cars</h2>" in storage.read(page)
     stored = {f"{out}/report/{entry.name}" for entry in storage.list(f"{out}/report")}
     assert stored == {*urls, f"{out}/report/.trackfleet.json"}
+
+
+def test_an_earlier_protocol_can_be_reported(tmp_path):
+    make_run(tmp_path, {"kcf": {"a": 0.5}})
+    make_run(tmp_path, {"cn2": {"a": 0.5}}, protocol="sre")
+    (run,), _ = write_reports([str(tmp_path)], None, None, Storage(), protocol="OPE")
+    assert (run.metrics["tracker"].to_pylist(), run.summary) == (["kcf"], None)
+    with pytest.raises(UsageError, match="no results under the protocol tre"):
+        write_reports([str(tmp_path)], None, None, Storage(), protocol="tre")
+    with pytest.raises(UsageError, match="cannot write"):
+        write_reports([str(tmp_path)], str(tmp_path / "run.json"), None, Storage())

@@ -109,7 +109,10 @@ def catalogue(found: dict[str, Any]) -> None:
 
 def _summary(summary: dict[str, Any]) -> None:
     rules = rules_named(summary["rules"])
-    ranked = sorted(summary["trackers"].items(), key=lambda item: -(item[1][rules.headline] or 0))
+    ranked = list(summary["trackers"].items())
+    comparable = len(ranked) == 1 or all(scores["clips"] == summary["clips"] for _, scores in ranked)
+    if comparable:
+        ranked.sort(key=lambda item: -(item[1][rules.headline] or 0))
     rows = [
         [
             label,
@@ -121,6 +124,8 @@ def _summary(summary: dict[str, Any]) -> None:
     ]
     title = f"{summary['dataset']}: {summary['clips']:,} clips, {summary['protocol'].upper()}, {rules.name} rules"
     _table(title, ["Tracker", *map(SCORE_TITLES.get, rules.scores), "Frames/s", "Clips", "Scored", "Failed"], rows)
+    if not comparable:
+        print("Each score covers the clips that its tracker finished. The report ranks on those that all finished.")
 
 
 def _failure_lines(failures: list[dict[str, str]], total: int) -> list[str]:

@@ -33,6 +33,7 @@ def report(
     urls: Annotated[list[str], Argument(metavar="URL...", help="Output folders. Several merge into one comparison.")],
     out: Annotated[str | None, Option(metavar="URL", help="The report's folder.  [default: the first URL]")] = None,
     rules: options.Rules = None,
+    protocol: Annotated[str | None, Option(metavar="ope|tre|sre", help="[default: that of the last run]")] = None,
     address: options.Address = None,
     output_profile: options.Profile = None,
     output_endpoint: options.Endpoint = None,
@@ -51,7 +52,7 @@ def report(
     from trackfleet.jobs.reporting import write_reports
     from trackfleet.report.ranking import rankings
 
-    runs, page = write_reports(urls, out, rules, Storage(output_profile, output_endpoint), address)
+    runs, page = write_reports(urls, out, rules, Storage(output_profile, output_endpoint), address, protocol)
     (display.as_json if json else display.rankings)(rankings(runs))
     display.say(f"Report: {page}")
 
@@ -92,6 +93,7 @@ def import_(
     out: options.Out,
     rules: options.Rules = None,
     subset: options.Subset = None,
+    columns: options.Columns = None,
     input_profile: options.InputProfile = None,
     input_endpoint: options.InputEndpoint = None,
     output_profile: options.Profile = None,
@@ -111,7 +113,15 @@ def import_(
 
     source, target = Storage(input_profile, input_endpoint), Storage(output_profile, output_endpoint)
     summary = import_results(
-        results, truth, name, out, rules=rules, subset=subset, input_storage=source, output_storage=target
+        results,
+        truth,
+        name,
+        out,
+        rules=rules,
+        subset=subset,
+        columns=options.column_mapping(columns),
+        input_storage=source,
+        output_storage=target,
     )
     display.say(*summary.pop("notes"))
     raise Exit(display.outcome(summary, [name], Output(absolute(out), target), json))
@@ -119,7 +129,9 @@ def import_(
 
 def export(
     url: options.Url,
-    format: Annotated[str, Option("--format", metavar="FORMAT", help="text, got10k-text, got10k or trackingnet.")],
+    format: Annotated[
+        str, Option("--format", metavar="FORMAT", help="text, pysot, pytracking, got10k-text, got10k or trackingnet.")
+    ],
     out: Annotated[str, Option(metavar="PATH", help="The folder or zip to write.")],
     tracker: Annotated[
         str | None, Option("--tracker", "-t", metavar="LABEL", help="Which tracker, where there are several.")

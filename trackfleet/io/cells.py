@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trackfleet.errors import InputError
+from trackfleet.errors import InputError, cannot_read
 from trackfleet.io.storage import Storage
 
 NO_VALUE = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat", "-"})
@@ -31,12 +31,6 @@ def read_file(url: str, storage: Storage, limit: int) -> bytes:
         return storage.read(url)
     except OSError as error:
         raise InputError(cannot_read(url, error)) from None
-
-
-def cannot_read(url: str, error: OSError) -> str:
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return f"{url} does not exist"
-    return f"cannot read {url}: {error.strerror or error}"
 
 
 def decode(data: bytes, name: str) -> str:

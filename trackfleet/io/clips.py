@@ -1,5 +1,7 @@
 """The records that every manifest and dataset is read into."""
 
+import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -32,6 +34,11 @@ class Truth(NamedTuple):
 
     def rows(self, start: int, stop: int | None = None) -> "Truth":
         return Truth(self.boxes[start:stop], self.absent[start:stop])
+
+    def digest(self) -> str:
+        """Equal for equal boxes and flags, to a hundredth of a pixel, however their files were written."""
+        hundredths = np.nan_to_num(np.rint(self.boxes * 100), nan=np.inf) + 0.0  # The sum turns -0 into 0.
+        return hashlib.blake2b(hundredths.tobytes() + self.absent.tobytes(), digest_size=8).hexdigest()
 
 
 class Clip(NamedTuple):
@@ -73,3 +80,5 @@ class Collection:
     """Every column of the manifest, one row per clip."""
     notes: list[str] = field(default_factory=list)
     """What the user should know although nothing is wrong, such as the columns that were not used."""
+    includes: Callable[[str], bool] = field(default=lambda _: True, repr=False, compare=False)
+    """Whether a dataset's sequence of this name would belong to the chosen subset."""

@@ -8,8 +8,8 @@ from types import MappingProxyType
 
 import pyarrow as pa
 
-from trackfleet.errors import InputError, UsageError
-from trackfleet.io.cells import cannot_read, listed, shown
+from trackfleet.errors import InputError, UsageError, cannot_read
+from trackfleet.io.cells import listed, shown
 from trackfleet.io.clips import Clip, Collection
 from trackfleet.io.datasets import box_folder
 from trackfleet.io.datasets.detect import ADAPTERS, read_dataset
@@ -56,11 +56,6 @@ def read_collection(
         raise UsageError(f"{url} holds no clips of {collection.name}")
     _check_unique(collection.clips, url)
     return _select(collection, names, attributes)
-
-
-def read_truth_collection(source: str, storage: Storage, *, subset: str | None = None) -> Collection:
-    """The clips to score against: those of a manifest, a dataset, or a folder of box files with no images."""
-    return read_collection(source, storage, subset=subset, truth_only=True)
 
 
 def _read_file(url: str, storage: Storage, columns: Mapping[str, str]) -> Collection:

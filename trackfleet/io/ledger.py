@@ -87,7 +87,7 @@ def read_records(output: Output, metrics_columns: list[str] | None = None) -> li
 def tidy(output: Output, generation: int, current_clips: pa.Array) -> list[Record]:
     """Remove uncommitted parts, superseded rows, and the failures of clips that are no longer asked for.
 
-    Files of drivers later than `generation` are left alone. Returns the commits that remain.
+    Files of drivers later than `generation` are left alone. Returns the commits that remain, oldest first.
     """
     records = [record for record in read_records(output) if record.commit.generation <= generation]
     failed = pa.chunked_array([c for r in records if r.is_failure for c in r.rows["clip"].chunks], pa.string()).unique()
@@ -111,7 +111,7 @@ def tidy(output: Output, generation: int, current_clips: pa.Array) -> list[Recor
     # Failures and broken commits may go although they are the newest, so they must outlast the rows they supersede.
     kept = _each(output, prune, [record for record in records if record.is_whole and not record.is_failure])
     kept += _each(output, prune, [record for record in records if not record.is_whole or record.is_failure])
-    records = [record for record in kept if record]
+    records = sorted(filter(None, kept), key=lambda record: record.commit)
     committed = {part for record in records for part in record.parts}
     parts = output.commit_files("trajectories")
     _each(output, output.delete, [name for at, name in parts if name not in committed and at.generation <= generation])

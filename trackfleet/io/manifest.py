@@ -19,7 +19,7 @@ from trackfleet.io.cells import Numbers, heading, listed, read_file, shown
 from trackfleet.io.clips import Clip, Collection, TruthFiles
 from trackfleet.io.sheets import Sheet, read_sheet
 from trackfleet.io.storage import Storage, absolute, is_local, stem_and_suffix
-from trackfleet.io.truth import NORMALISED, Box, box_fault, box_text
+from trackfleet.io.truth import NORMALISED, Box, are_normalised, box_fault, box_text
 from trackfleet.redaction import redact
 
 MAX_BYTES = 1 << 30
@@ -59,8 +59,7 @@ def read_manifest(url: str, storage: Storage, columns: Mapping[str, str]) -> Col
     if not sheet.rows:
         raise InputError(f"{url} has no rows under its header")
     clips = _Rows(sheet, positions, url).clips()
-    boxes = (clip.box for clip in clips if clip.box)
-    if any(clip.box for clip in clips) and all(min(box) >= 0 and max(box) <= 1 for box in boxes):
+    if any(clip.box for clip in clips) and are_normalised(number for clip in clips for number in clip.box or ()):
         raise InputError(f"every box of {url} lies within 0 to 1: {NORMALISED}")
     table, unused = _kept_columns(sheet.table, set(positions.values()))
     notes = [f"Columns that were not used: {listed(unused, 30)}. They are kept in the targets table."] if unused else []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from trackfleet.errors import UsageError
+from trackfleet.errors import UsageError, cannot_read
 from trackfleet.io.storage import Storage, join
 from trackfleet.io.tables import FORMAT_VERSION, from_parquet, to_parquet
 
@@ -82,7 +82,7 @@ class Output(NamedTuple):
         except ValueError:
             manifest = {}
         except OSError as error:
-            raise UsageError(f"cannot read {self.locate(MANIFEST)}: {error.strerror or error}") from None
+            raise UsageError(cannot_read(self.locate(MANIFEST), error)) from None
         if manifest is None:
             return None
         if not isinstance(manifest, dict) or manifest.get("format") != "trackfleet":

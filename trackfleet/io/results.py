@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trackfleet.errors import UsageError
+from trackfleet.io.cells import listed
 from trackfleet.io.ledger import Record, read_records, result_ids
 from trackfleet.io.output import SUMMARY, TARGETS_FILE, Output
 from trackfleet.io.storage import Storage, absolute
@@ -30,7 +31,7 @@ class Results:
     """The tables of an output folder, as Arrow.
 
     They hold what its summary covers: the clips of the source last given, under one protocol, without the results
-    whose inputs or tracker have changed since.
+    whose inputs, truth or tracker have changed since.
     """
 
     output: Output
@@ -44,8 +45,11 @@ class Results:
         manifest = output.own_manifest()
         if "protocol" not in manifest:
             raise UsageError(f"no work has been planned in {output.url} yet")
-        manifest["protocol"] = protocol or manifest["protocol"]
-        return cls(output, manifest, output.read_table(TARGETS_FILE), read_records(output))
+        manifest["protocol"] = (protocol or manifest["protocol"]).lower()
+        results = cls(output, manifest, output.read_table(TARGETS_FILE), read_records(output))
+        if protocol and not len(results.metrics) and not len(results.failures):
+            raise UsageError(f"{output.url} holds no results under the protocol {protocol}")
+        return results
 
     @property
     def url(self) -> str:
@@ -61,8 +65,9 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[str, Any] | None:
-        """summary.json, which exists once a run has finished."""
-        return self.output.read_json(SUMMARY)
+        """summary.json, if the last run has finished and followed this protocol."""
+        summary = self.output.read_json(SUMMARY)
+        return summary if summary and summary["protocol"] == self.protocol else None
 
     @cached_property
     def targets(self) -> pa.Table:
@@ -76,6 +81,30 @@ class Results:
     @property
     def metrics(self) -> pa.Table:
         return self._metrics_and_records[0]
+
+    @cached_property
+    def contradicted(self) -> pa.Table:
+        """The imported runs that do not count, since their clip's truth is another one now.
+
+        A clip's truth is that of its tracked results, or else that of its latest import.
+        """
+        rows = self._fresh[0].select([*IDENTITY_COLUMNS, "run", "truth_digest"])
+        if not pc.any(pc.equal(rows["fingerprint"], IMPORTED)).as_py():
+            return rows.slice(0, 0)
+        rows = rows.drop_null()[::-1]
+        imported = pc.equal(rows["fingerprint"], IMPORTED)
+        rows = rows.take(pc.sort_indices(imported))
+        runs = pc.binary_join_element_wise(rows["clip"], rows["run"], "\0")
+        differs = pc.not_equal(rows["truth_digest"], rows["truth_digest"].take(pc.index_in(runs, runs)))
+        return rows.filter(pc.and_(differs, pc.equal(rows["fingerprint"], IMPORTED)))
+
+    def notes(self) -> list[str]:
+        clips = self.contradicted.group_by("tracker", use_threads=False).aggregate([("clip", "distinct")])
+        return [
+            f"{tracker} was imported against other ground truth, and is left out until it is imported again, on:"
+            f" {listed(sorted(names), 5)}"
+            for tracker, names in zip(clips["tracker"].to_pylist(), clips["clip_distinct"].to_pylist(), strict=True)
+        ]
 
     def counts(self, tracker: str) -> dict[str, int]:
         """How many clips one tracker has done, has failed, and has pending."""
@@ -107,6 +136,14 @@ class Results:
     @cached_property
     def _metrics_and_records(self) -> tuple[pa.Table, pa.ChunkedArray]:
         """The metrics that count, and for each row the position of its record."""
+        rows, positions = self._fresh
+        if not len(self.contradicted):
+            return rows, positions
+        counts = pc.invert(pc.is_in(result_ids(rows), result_ids(self.contradicted)))
+        return rows.filter(counts), positions.filter(counts)
+
+    @cached_property
+    def _fresh(self) -> tuple[pa.Table, pa.ChunkedArray]:
         tables = [(at, record.live_rows) for at, record in enumerate(self.records) if not record.is_failure]
         rows = concatenate((table for _, table in tables), RUN_FACTS).replace_schema_metadata()
         positions = pa.chunked_array([pa.repeat(at, len(table)) for at, table in tables], pa.int64())

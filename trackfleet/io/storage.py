@@ -6,9 +6,9 @@ import os
 import posixpath
 import stat
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -177,6 +177,19 @@ class Storage:
 
     def _retry(self, url: str, request: Callable[[Any], T]) -> T:
         return with_retries(url, lambda: request(self._filesystem(url)), self.patience)
+
+
+@contextmanager
+def writing_once(url: str) -> Iterator[None]:
+    """Outside a job, a place that cannot be written is wrong usage: there is nothing to resume."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(str(_unwritable(url, error))) from None
+    except JobStoppedError as error:
+        if isinstance(error.__cause__, OSError):
+            raise UsageError(str(error)) from None
+        raise
 
 
 @lru_cache

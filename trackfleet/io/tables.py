@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 FORMAT_VERSION = 1
@@ -35,6 +36,7 @@ RUN_FACTS = pa.schema(
         *_RESULT,
         ("run", pa.string()),
         ("fingerprint", pa.string()),
+        ("truth_digest", pa.string()),
         ("rules", pa.string()),
         ("first_frame", pa.int64()),
         ("frames", pa.int64()),
@@ -66,6 +68,12 @@ TARGETS = pa.schema(
     ]
 )
 """The columns of the targets table that come before the manifest's own."""
+
+
+def frames_per_second(metrics: pa.Table) -> float | None:
+    """Over the runs that were timed."""
+    seconds = pc.sum(metrics["seconds"]).as_py()
+    return pc.sum(metrics["frames"].filter(pc.is_valid(metrics["seconds"]))).as_py() / seconds if seconds else None
 
 
 def to_parquet(table: pa.Table) -> bytes:

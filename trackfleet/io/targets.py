@@ -12,11 +12,11 @@ from trackfleet.io.tables import TARGETS, concatenate
 def updated_targets(previous: pa.Table, collection: Collection, digests: Sequence[str | None] | None) -> pa.Table:
     """The collection's clips, followed by earlier ones that it no longer has.
 
-    Without `digests` no media was looked at, so a clip keeps the source and digest that it had.
+    Without `digests` no media was looked at, so a clip keeps its source, its digest and whatever `collection` lacks.
     """
     clips = collection.clips
     names = pa.array([clip.name for clip in clips], pa.string())
-    before = previous.select(TARGETS.names).take(pc.index_in(names, previous["clip"]))
+    before = previous.take(pc.index_in(names, previous["clip"]))
     sources = pa.array([clip.source for clip in clips], pa.string())
     columns = {
         "clip": names,
@@ -34,6 +34,11 @@ def updated_targets(previous: pa.Table, collection: Collection, digests: Sequenc
             while name.lower() in map(str.lower, columns):
                 name = f"manifest_{name}"
             columns[name] = column
+    if digests is None:
+        untagged = pc.equal(pc.list_value_length(columns["attributes"]), 0)
+        columns["attributes"] = pc.coalesce(pc.if_else(untagged, before["attributes"], None), columns["attributes"])
+        given = set(map(str.lower, columns))
+        columns |= {name: before[name] for name in before.column_names if name.lower() not in given}
     current = pa.table(columns)
     removed = previous.filter(pc.invert(pc.is_in(previous["clip"], names)))
     if not len(removed):

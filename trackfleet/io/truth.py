@@ -5,8 +5,9 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,10 @@ NORMALISED = "such boxes are normalised; multiply them by the frame's width and 
 
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\.\d{3}(?![\d,])")
 _NO_BOX = (math.nan,) * 4
-_CORNER_HEADINGS = (("x1", "y1", "x2", "y2"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom"))
+_CORNER_HEADINGS = tuple(
+    tuple(names.split())
+    for names in ("x1 y1 x2 y2", "x0 y0 x1 y1", "xmin ymin xmax ymax", "xtl ytl xbr ybr", "left top right bottom")
+)
 _SIZED_HEADINGS = tuple(
     (*corner, *size) for corner in (("x", "y"), ("left", "top"), ("x1", "y1")) for size in ("wh", ("width", "height"))
 )
@@ -35,6 +39,11 @@ _SIZED_HEADINGS = tuple(
 
 def box_text(box: Box) -> str:
     return "%.10g,%.10g,%.10g,%.10g" % box  # noqa: UP031 (three times faster, and it runs for every row)
+
+
+def are_normalised(numbers: Iterable[float]) -> bool:
+    """Such boxes may reach a little out of the frame."""
+    return all(abs(number) <= 1.5 for number in numbers)
 
 
 def box_fault(box: Box) -> str | None:
@@ -46,16 +55,19 @@ def box_fault(box: Box) -> str | None:
         return f"the box {box_text(box)} (x, y, w, h) has no area"
     if w > MAX_PIXELS or h > MAX_PIXELS:
         return f"the box {box_text(box)} is larger than the limit of {MAX_PIXELS:,} pixels a side"
-    if w * h < 1 and min(box) >= 0 and max(box) <= 1:
+    if w * h < 1 and are_normalised(box):
         return f"the box {box_text(box)} lies within 0 to 1: {NORMALISED}"
     return None
 
 
-def read_truth(files: TruthFiles, storage: Storage, frames: int | None = None) -> Truth:
-    """`frames`, the clip's length where known, settles what a file leaves open. It is not checked here."""
+def read_truth(files: TruthFiles, storage: Storage, frames: int | None = None, first: int | None = None) -> Truth:
+    """`frames`, the clip's length where known, settles what a file leaves open. It is not checked here.
+
+    A column of frame numbers must agree with the clip's `first` frame, where that is known.
+    """
     data = read_file(files.boxes, storage, MAX_BYTES)
     if files.layout == "boxes":
-        boxes = parse_boxes(data, files.boxes, frames and frames + files.skip_rows)
+        boxes = parse_boxes(data, files.boxes, frames and frames + files.skip_rows, first)
     elif files.layout == "nfs":
         boxes = _nfs_boxes(decode(data, files.boxes), files.boxes, frames)
     else:
@@ -80,7 +92,7 @@ def read_flags(url: str, storage: Storage) -> NDArray[np.bool_]:
         raise InputError(f"{url} should hold one number per frame: {error}") from None
 
 
-def parse_boxes(data: bytes, name: str, frames: int | None = None) -> Boxes:
+def parse_boxes(data: bytes, name: str, frames: int | None = None, first: int | None = None) -> Boxes:
     """N x 4 boxes as x, y, w, h, with NaN where a number is missing.
 
     A header may name the columns, corners included. Rows of empty cells are skipped, unless the file has
@@ -89,9 +101,9 @@ def parse_boxes(data: bytes, name: str, frames: int | None = None) -> Boxes:
     text = decode(data, name)
     boxes = _plain_boxes(text)
     if boxes is None:
-        boxes = _written_boxes(text, name, frames)
+        boxes = _written_boxes(text, name, frames, first)
     sized = boxes[(boxes[:, 2] > 0) & (boxes[:, 3] > 0)]
-    if len(sized) and sized.max() <= 1:
+    if len(sized) and are_normalised(sized.flat):
         raise InputError(f"every box of {name} lies within 0 to 1: {NORMALISED}")
     return boxes
 
@@ -148,7 +160,7 @@ def _header(line: str) -> Header | None:
     return None
 
 
-def _written_boxes(text: str, name: str, frames: int | None) -> Boxes:
+def _written_boxes(text: str, name: str, frames: int | None, first: int | None) -> Boxes:
     header, rows = _rows(text, name)
     headings, positions, corners = header
     if len(rows) != frames:
@@ -163,7 +175,7 @@ def _written_boxes(text: str, name: str, frames: int | None) -> Boxes:
         except InputError as error:
             raise InputError(f"{name}, line {number}: {error}") from None
     if "frame" in headings:
-        _check_consecutive([(n, cells[headings.index("frame")]) for n, cells in rows if cells], numbers, name)
+        _check_consecutive([(n, cells[headings.index("frame")]) for n, cells in rows if cells], numbers, name, first)
     if corners:
         boxes[:, 2:] -= boxes[:, :2]
     return boxes
@@ -199,7 +211,10 @@ def _rows(text: str, name: str) -> tuple[Header, list[tuple[int, list[str]]]]:
 def _names_other_columns(line: str) -> bool:
     """A header such as cx, cy, w, h, which must not pass for a title."""
     cells = _cells(line.strip("# "), 4)
-    return len(cells) == 4 and all(cells) and bool(re.search(r"[,;\t]|\b(w|h|width|height)\b", line, re.IGNORECASE))
+    if len(cells) != 4 or not all(cells):
+        return False
+    x_then_y = any("x" in one and one.replace("x", "y") == other for one, other in pairwise(map(str.lower, cells)))
+    return x_then_y or bool(re.search(r"[,;\t]|\b(w|h|width|height)\b", line, re.IGNORECASE))
 
 
 def _is_text(words: list[str]) -> bool:
@@ -208,11 +223,17 @@ def _is_text(words: list[str]) -> bool:
     return numeric < min(3, len(words)) or numeric < len(words) / 2
 
 
-def _check_consecutive(frames: list[tuple[int, str]], numbers: Numbers, name: str) -> None:
+def _check_consecutive(frames: list[tuple[int, str]], numbers: Numbers, name: str, first: int | None) -> None:
+    """They may count from 0 or from 1, in the source or in the clip."""
     previous = None
     for line, text in frames:
         try:
             frame = numbers.frame(text)
+            if previous is None and first is not None and frame not in (0, 1, first, first + 1):
+                raise InputError(
+                    f"its frames start at {text}, but the clip at {first}:"
+                    " set first_frame, or remove the column if it counts something else"
+                )
             if previous is not None and frame != previous + 1:
                 raise InputError(f"frame {text} follows frame {previous}, but every frame needs a row, in order")
         except InputError as error:

@@ -74,6 +74,8 @@ def run(
             _track(pool, job, source, collection, chosen, publisher, progress)
             results = rescored(publisher.settle(), rules, pool, store=True)
             _check_complete(results, job)
+            for note in results.notes():
+                progress.say(note)
             summary = publisher.publish(results).summary
     assert summary is not None
     return summary

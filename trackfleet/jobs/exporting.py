@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from trackfleet.errors import JobStoppedError, UsageError
-from trackfleet.io.cells import cannot_read, listed
+from trackfleet.errors import UsageError
+from trackfleet.io.cells import listed
 from trackfleet.io.exchange.file_names import file_stems
 from trackfleet.io.exchange.writing import FORMATS, Files, Pass, write_folder, write_zip
 from trackfleet.io.results import Results
-from trackfleet.io.storage import Storage, absolute
+from trackfleet.io.storage import Storage, absolute, writing_once
 from trackfleet.io.tables import BOX_COLUMNS
 from trackfleet.jobs.stored_runs import run_keys, split_runs
 
@@ -42,7 +42,8 @@ def export_results(
     layout, out, storage = FORMATS[format.lower()], absolute(out), storage or Storage()
     results = Results.open(url, storage, protocol="ope")
     label = _chosen_tracker(results, tracker)
-    stems = file_stems(results.targets["clip"].to_pylist())
+    safe = file_stems(results.targets["clip"].to_pylist())
+    stems = {clip: layout.spelt(stem, results.manifest["dataset"]) for clip, stem in safe.items()}
 
     problems, paths = _unfinished_clips(results, label), []
     for clip, passes in _passes(results, label):
@@ -62,30 +63,22 @@ def export_results(
         raise UsageError(f"in the format {format}, several clips would be written to {listed(shared)}")
 
     files: Files = (file for clip, passes in _passes(results, label) for file in layout.files(stems[clip], passes))
-    try:
+    with writing_once(out):
         if layout.test_clips:
             write_zip(out, files, storage)
         else:
             write_folder(out, paths, files, storage)
-    except OSError as error:
-        raise UsageError(cannot_read(error.filename or out, error)) from None
-    except JobStoppedError as error:
-        if isinstance(error.__cause__, OSError):  # A place that cannot be written leaves no job to resume.
-            raise UsageError(str(error)) from None
-        raise
 
     notes = []
     if layout.test_clips not in (None, len(stems)):
         notes.append(f"the server expects its {layout.test_clips} test clips, and this zip has {len(stems):,}")
-    if renamed := [f"{clip} as {stem}" for clip, stem in stems.items() if clip != stem]:
+    if renamed := [f"{clip} as {stem}" for clip, stem in safe.items() if clip != stem]:
         notes.append(f"names that no file can have were changed: {listed(renamed, 3)}")
     return Exported(out, label, len(stems), notes)
 
 
 def _chosen_tracker(results: Results, tracker: str | None) -> str:
     labels = sorted({*results.metrics["tracker"].unique().to_pylist(), *results.failures["tracker"].to_pylist()})
-    if not labels:
-        raise UsageError(f"{results.url} holds no one-pass results, and only those can be exported")
     if tracker is None and len(labels) > 1:
         raise UsageError(f"{results.url} holds several trackers; choose one with --tracker: {', '.join(labels)}")
     if tracker is not None and tracker not in labels:

@@ -2,26 +2,27 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trackfleet.errors import InputError, UsageError
 from trackfleet.io.cells import listed
-from trackfleet.io.clips import Clip, Collection, Truth
-from trackfleet.io.collection import read_truth_collection
+from trackfleet.io.clips import Clip, Collection
+from trackfleet.io.collection import read_collection
+from trackfleet.io.datasets.otb import extra_rows
 from trackfleet.io.exchange.matching import ClipNames, ResultIndex
 from trackfleet.io.exchange.reading import ForeignResult, ForeignRun, read_result
-from trackfleet.io.exchange.tiger1 import extra_rows
 from trackfleet.io.exchange.tree import Tree
 from trackfleet.io.media.source import open_source
 from trackfleet.io.output import TARGETS_FILE, Output
-from trackfleet.io.results import IMPORTED
+from trackfleet.io.results import IMPORTED, Results
 from trackfleet.io.storage import Storage, absolute, is_local
 from trackfleet.io.truth import read_truth
 from trackfleet.jobs.publishing import Publisher, publishing
@@ -55,10 +56,11 @@ def import_results(
     *,
     rules: str | None = None,
     subset: str | None = None,
+    columns: Mapping[str, str] = MappingProxyType({}),
     input_storage: Storage | None = None,
     output_storage: Storage | None = None,
 ) -> dict[str, Any]:
-    """Store the folder or zip `results` as the tracker `name`, in place of an earlier import of that name.
+    """Store the folder or zip `results` as the tracker `name`, in place of its earlier results on these clips.
 
     Returns the summary, with `notes` on what the user should know although nothing is wrong. A clip whose result is
     missing or does not fit is a failure. Without `rules`, a folder keeps the rules of the trackers that it holds.
@@ -66,7 +68,7 @@ def import_results(
     if not name.strip() or not name.isprintable():
         raise UsageError(f"{name!r} cannot be a tracker's name")
     storage, output = input_storage or Storage(), Output(absolute(out), output_storage or Storage())
-    collection = read_truth_collection(absolute(truth), storage, subset=subset)
+    collection = read_collection(absolute(truth), storage, columns=columns, subset=subset, truth_only=True)
     collection, held_rules = _join_folder(output, collection, name)
     chosen = rules_named(rules or held_rules or collection.rules)
     tree = Tree(absolute(results), storage)
@@ -90,8 +92,17 @@ def import_results(
             notes.append(
                 f"the folder keeps its {chosen.name} rules; --rules {collection.rules} gives the official ones"
             )
-        summary = publisher.publish(rescored(publisher.settle(), chosen.name, None, store=True)).summary
-    return {**(summary or {}), "notes": notes}
+        settled = _settle_on_one_truth(publisher, name)
+        summary = publisher.publish(rescored(settled, chosen.name, None, store=True)).summary
+    return {**(summary or {}), "notes": notes + settled.notes()}
+
+
+def _settle_on_one_truth(publisher: Publisher, name: str) -> Results:
+    settled = publisher.settle()
+    clips = {row["clip"] for row in settled.contradicted.to_pylist() if row["tracker"] == name}
+    for clip in sorted(clips):
+        publisher.fail(clip, name, "its ground truth is not the one that this folder's tracked results were scored on")
+    return publisher.settle() if clips else settled
 
 
 def _join_folder(output: Output, collection: Collection, tracker: str) -> tuple[Collection, str | None]:
@@ -134,7 +145,7 @@ def _record(publisher: Publisher, name: str, rules: Rules, outcomes: Iterable[tu
             notes.setdefault(loaded.note, []).append(clip.name)
         first, _, _, whole = loaded.target
         for offset, run in loaded.runs:
-            truth = whole and Truth(whole.boxes[offset:], whole.absent[offset:])
+            truth = whole and whole.rows(offset)
             trajectory = recorder.start(RunKey(clip.name, name, protocol, run.name), first + offset, truth)
             trajectory.add_boxes(run.boxes, run.confidence)
             seconds = run.seconds_per_frame and run.seconds_per_frame * len(run.boxes)
@@ -185,7 +196,7 @@ def _target(clip: Clip, storage: Storage) -> tuple[Target, tuple[int, int] | Non
             if size or clip.start_time is not None or clip.end_time is not None:
                 raise
     first, last = clip.first_frame or 0, clip.last_frame
-    truth = clip.truth and read_truth(clip.truth, storage, None if last is None else last - first + 1)
+    truth = clip.truth and read_truth(clip.truth, storage, None if last is None else last - first + 1, first)
     box = first_box(clip, truth)
     last, truth = fit_truth(clip, first, last, truth)
     return Target(first, last, box, truth), None

@@ -38,6 +38,7 @@ class Trajectory:
     def __init__(self, recorder: "Recorder", key: RunKey, first_frame: int, truth: Truth | None) -> None:
         self.key, self.first_frame, self.truth = key, first_frame, truth
         self.frames = 0
+        self._truth_digest = truth and truth.digest()
         self._recorder = recorder
         self._written = 0
         self._unwritten = array("d")
@@ -65,6 +66,7 @@ class Trajectory:
         row: dict[str, Any] = {
             **self.key._asdict(),
             "fingerprint": fingerprint,
+            "truth_digest": self._truth_digest,
             "rules": rules.name,
             "first_frame": self.first_frame,
             "frames": self.frames,

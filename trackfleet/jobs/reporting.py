@@ -13,7 +13,7 @@ from trackfleet.cluster.session import connect
 from trackfleet.io.ledger import Record, result_ids, write_metrics
 from trackfleet.io.output import Output
 from trackfleet.io.results import Results
-from trackfleet.io.storage import Storage, absolute
+from trackfleet.io.storage import Storage, absolute, writing_once
 from trackfleet.io.tables import TRAJECTORIES, concatenate
 from trackfleet.jobs.options import Options
 from trackfleet.jobs.publishing import publishing
@@ -29,7 +29,12 @@ _RUN_SECONDS, _FRAME_SECONDS = 3e-4, 1e-6
 
 
 def write_reports(
-    urls: Sequence[str], out: str | None, rules: str | None, storage: Storage, address: str | None = None
+    urls: Sequence[str],
+    out: str | None,
+    rules: str | None,
+    storage: Storage,
+    address: str | None = None,
+    protocol: str | None = None,
 ) -> tuple[list[Results], str]:
     """Write one report on all of `urls` to `out`, or to the first. Returns what it shows and where it is.
 
@@ -39,7 +44,7 @@ def write_reports(
     from trackfleet.report.page import write_report
 
     destination = absolute(out or urls[0])
-    runs = [Results.open(url, storage) for url in dict.fromkeys(map(absolute, urls))]
+    runs = [Results.open(url, storage, protocol) for url in dict.fromkeys(map(absolute, urls))]
     if rules:
         rules = rules_named(rules).name
         with ExitStack() as stack:
@@ -52,8 +57,9 @@ def write_reports(
                 else rescored(run, rules, pool)
                 for run in runs
             ]
-    page = write_report(runs, destination, storage)
-    write_files(runs, destination, storage)
+    with writing_once(destination):
+        page = write_report(runs, destination, storage)
+        write_files(runs, destination, storage)
     return runs, page
 
 

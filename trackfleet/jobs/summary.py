@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trackfleet.io.results import Results
-from trackfleet.io.tables import concatenate
+from trackfleet.io.tables import concatenate, frames_per_second
 from trackfleet.jobs.recording import METRICS
 from trackfleet.metrics.aggregate import aggregate, columns_needed
 from trackfleet.metrics.rules import Rules, rules_named
@@ -34,11 +34,9 @@ def summarise(results: Results) -> dict[str, Any]:
 
 
 def _tracker_summary(metrics: pa.Table, rules: Rules, targets: pa.Table) -> dict[str, Any]:
-    seconds = pc.sum(metrics["seconds"]).as_py()
-    timed_frames = pc.sum(metrics["frames"].filter(pc.is_valid(metrics["seconds"]))).as_py()
     return {
         **aggregate(metrics, rules),
-        "fps": timed_frames / seconds if seconds else None,
+        "fps": frames_per_second(metrics),
         "frames": pc.sum(metrics["frames"]).as_py() or 0,
         "clips": pc.count_distinct(metrics["clip"]).as_py(),
         "scored_clips": pc.count_distinct(metrics["clip"].filter(pc.is_valid(metrics["success_auc"]))).as_py(),

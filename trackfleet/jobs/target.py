@@ -23,7 +23,7 @@ def resolve(clip: Clip, source: Source, storage: Storage) -> Target:
         raise InputError(clip.problem)
     first, last = frame_range(clip, source)
     frames = None if last is None else last - first + 1
-    truth = read_truth(clip.truth, storage, frames) if clip.truth else None
+    truth = read_truth(clip.truth, storage, frames, first) if clip.truth else None
     box = first_box(clip, truth)
     last, truth = fit_truth(clip, first, last, truth, source)
     return Target(first, last, box, truth)

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trackfleet.io.results import IMPORTED, Results
-from trackfleet.io.tables import TRUE_BOX_COLUMNS
 from trackfleet.metrics.aggregate import columns_needed
 from trackfleet.metrics.geometry import Flags
 from trackfleet.metrics.protocols import RUN_NAMES
@@ -20,12 +19,8 @@ from trackfleet.metrics.rules import Rules, rules_named
 from trackfleet.metrics.scoring import SCORE_FIELDS
 from trackfleet.redaction import redact
 
-MOST_ROWS_READ = 400_000
-"""The most trajectory rows of one clip that a report reads."""
-
 _FACTS = ["frames", "ended", "seconds", "device", "tracked_share", "mean_confidence"]
 _OUTCOME = ["clip", "run", "frames", "device", "mean_confidence", "average_overlap"]
-_SAMPLED_CLIPS = 3
 
 
 @dataclass(eq=False)
@@ -85,11 +80,6 @@ def compare(results: Sequence[Results]) -> list[Comparison]:
         else:
             group.append(result)
     return [_merge(group) for group in groups]
-
-
-def frames_per_second(rows: pa.Table) -> float | None:
-    seconds = pc.sum(rows["seconds"]).as_py()
-    return pc.sum(rows["frames"].filter(pc.is_valid(rows["seconds"]))).as_py() / seconds if seconds else None
 
 
 def folder_names(results: Sequence[Results]) -> dict[str, str]:
@@ -160,34 +150,14 @@ def _belongs(result: Results, group: Sequence[Results]) -> bool:
 
 
 def _same_truth(first: Results, second: Results) -> bool:
-    """Whether the clips that both finished have as many scored frames and, in a sample, the same true boxes."""
-    ours, theirs = (_first_runs(result) for result in (first, second))
-    theirs = theirs.take(pc.index_in(ours["clip"], theirs["clip"]))
-    same_inputs = pc.equal(ours["digest"], theirs["digest"]).fill_null(False)
-    doubtful = pc.and_not(pc.is_valid(theirs["clip"]), same_inputs)
-    ours, theirs = ours.filter(doubtful), theirs.filter(doubtful)
-    lengths = ours["scored_frames"].fill_null(0).to_numpy()
-    if not np.array_equal(lengths, theirs["scored_frames"].fill_null(0).to_numpy()):
-        return False
-    readable = np.flatnonzero((lengths > 0) & (lengths * len(RUN_NAMES[first.protocol]) <= MOST_ROWS_READ))
-    for row in readable[:: len(readable) // _SAMPLED_CLIPS + 1]:
-        one, other = _true_boxes(first, ours.slice(row, 1)), _true_boxes(second, theirs.slice(row, 1))
-        if not np.allclose(one[: len(other)], other[: len(one)], atol=0.01, equal_nan=True):
-            return False
-    return True
+    """Whether the clips that both finished have the same truth, and as many of its frames were scored."""
+    ours, theirs = _first_runs(first), _first_runs(second)
+    ours = ours.filter(pc.is_in(ours["clip"], theirs["clip"]))
+    return ours.equals(theirs.take(pc.index_in(ours["clip"], theirs["clip"])))
 
 
 def _first_runs(result: Results) -> pa.Table:
-    """One finished run of each clip, with the digest of the clip's inputs."""
-    rows = _metrics(result, ["clip", "tracker", "run", "scored_frames"])
+    """One finished run of each clip."""
+    rows = _metrics(result, ["clip", "run", "truth_digest", "scored_frames"])
     rows = rows.filter(pc.equal(rows["run"], RUN_NAMES[result.protocol][0]))
-    rows = rows.take(pc.index_in(rows["clip"].unique().sort(), rows["clip"]))
-    return rows.append_column(
-        "digest", result.targets["digest"].take(pc.index_in(rows["clip"], result.targets["clip"]))
-    )
-
-
-def _true_boxes(result: Results, run: pa.Table) -> NDArray[np.float64]:
-    rows = result.trajectories(run["clip"].to_pylist(), run["tracker"].to_pylist())
-    rows = rows.filter(pc.equal(rows["run"], run["run"][0])).sort_by("frame")
-    return np.column_stack([rows[name].to_numpy() for name in TRUE_BOX_COLUMNS])
+    return rows.take(pc.index_in(rows["clip"].unique(), rows["clip"]))

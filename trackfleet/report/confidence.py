@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trackfleet.io.tables import frames_per_second
 from trackfleet.report.blocks import Cell, Column, Figure, Name, Table
-from trackfleet.report.comparison import Comparison, Entry, frames_per_second
+from trackfleet.report.comparison import Comparison, Entry
 from trackfleet.report.ranking import mean_confidence, share_tracked
 from trackfleet.report.timelines import MOST_CLIPS, Wanted, timelines
 

@@ -74,6 +74,8 @@ def _facts(comparison: Comparison) -> list[str]:
 def _notes(comparison: Comparison, ranking: Ranking | None, comparisons: Sequence[Comparison]) -> Iterator[str]:
     if _has_namesake(comparison, comparisons):
         yield "Another dataset in this report has the same name but other clips or other truth, so they stay apart."
+    for results in comparison.results:
+        yield from results.notes()
     finished = np.zeros(len(comparison.clips), bool)
     for entry in comparison.entries:
         finished[comparison.positions(entry.rows)] = True

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from trackfleet.io.results import Results
+from trackfleet.io.tables import frames_per_second
 from trackfleet.metrics.aggregate import clip_scores, combine
 from trackfleet.metrics.geometry import Flags, Floats
 from trackfleet.metrics.intervals import Bootstrap
 from trackfleet.redaction import redact
 from trackfleet.report.blocks import Estimate
-from trackfleet.report.comparison import Comparison, Entry, compare, frames_per_second
+from trackfleet.report.comparison import Comparison, Entry, compare
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ def render(
     out = absolute(out)
     _check_replaceable(out, output_storage)
     tracks = Tracks(results, clip, trackers)
+    if tracks.source.lower().endswith(".txt"):
+        raise UsageError(f"{clip!r} was imported against a box file, so there are no images to draw on")
     with open_source(tracks.source, input_storage) as source, tempfile.TemporaryDirectory() as scratch:
         width, height, _, fps = source.describe()
         if tracks.size not in ((width, height), (None, None)):

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from trackfleet.metrics.geometry import Floats
 from trackfleet.report.blocks import Figure, Name
 from trackfleet.report.charts import Lane, timeline_chart
-from trackfleet.report.comparison import MOST_ROWS_READ, Entry
+from trackfleet.report.comparison import Entry
 from trackfleet.report.text import shorten
 
 MOST_CLIPS = 6
+_MOST_ROWS_READ = 400_000  # Of one clip's trajectories.
 _MOST_LANES = 10
 
 
@@ -44,7 +45,7 @@ def timelines(
 
 def _lanes_allowed(clip: str, entry: Entry) -> int:
     rows = pc.sum(entry.rows["frames"].filter(pc.equal(entry.rows["clip"], clip))).as_py()
-    return min(_MOST_LANES, MOST_ROWS_READ // rows)
+    return min(_MOST_LANES, _MOST_ROWS_READ // rows)
 
 
 def _first_runs(wanted: Sequence[Wanted], column: str) -> dict[tuple[str, Entry], tuple[Floats, Floats]]:

@@ -234,3 +234,20 @@ def test_frames_over_the_limit_are_refused(tmp_path, monkeypatch, name):
     monkeypatch.setitem(demuxer._OPTIONS, "max_pixels", "5000")
     with pytest.raises(InputError, match="over the limit"):
         open_source(str(path), Storage())
+
+
+@pytest.mark.parametrize(
+    ("table", "offset", "garbage"),
+    [
+        (b"stsz", 16 + 4 * 26, b"\xb9\x40\x00\x00"),
+        (b"ctts", 16 + 8 * 6, b"\xb0\x00\x00\x00"),
+        (b"stts", 8, b"\x7f" * 8),
+    ],
+)
+def test_a_spoilt_table_of_an_mp4_is_no_shorter_video(tmp_path, table, offset, garbage):
+    path = encode(tmp_path / "clip.mp4", 30)
+    data = bytearray(path.read_bytes())
+    start = data.rindex(table) + offset
+    data[start : start + len(garbage)] = garbage
+    with pytest.raises(InputError, match=r"clip\.mp4 is damaged"):
+        read(changed(path, tmp_path, data))

@@ -45,8 +45,9 @@ def read_dataset(root: Folder, subset: str | None) -> Collection | None:
     broken = [
         Clip(posixpath.basename(url), url, problem=problem)
         for url, problem in strays.items()
-        if subset is None and posixpath.dirname(url) in parents and posixpath.basename(url) not in names
+        if posixpath.dirname(url) in parents and posixpath.basename(url) not in names
     ]
+    broken = [clip for clip in broken if collection.includes(clip.name)]
     return replace(collection, clips=sorted(collection.clips + broken, key=_natural_order))
 
 

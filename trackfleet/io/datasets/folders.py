@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import TypeVar
 
-from trackfleet.errors import InputError, UsageError
-from trackfleet.io.cells import cannot_read, decode, listed, read_file
+from trackfleet.errors import InputError, UsageError, cannot_read
+from trackfleet.io.cells import decode, listed, read_file
 from trackfleet.io.clips import Clip
 from trackfleet.io.media.naming import IMAGE_SUFFIXES, frame_names
 from trackfleet.io.storage import Storage, is_local, join

@@ -30,7 +30,8 @@ def read(root: Folder, folders: list[Folder], subset: str | None) -> Collection:
         clips = [clip for clip in clips if _split(clip.name) == subset]
     elif len(splits) == 1:
         subset = splits.pop()
-    return Collection(f"{NAME} {subset}" if subset else NAME, "got10k", clips, notes=notes)
+    name = f"{NAME} {subset}" if subset else NAME
+    return Collection(name, "got10k", clips, notes=notes, includes=lambda sequence: _split(sequence) in (subset, None))
 
 
 def _is_sequence(folder: Folder) -> bool:

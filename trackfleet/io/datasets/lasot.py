@@ -34,21 +34,22 @@ def read(root: Folder, sequences: list[Folder], subset: str | None) -> Collectio
 
 
 def collect(root: Folder, clips: list[Clip], subset: str | None) -> Collection:
-    """With no subset, a folder that lists or holds the test split gives that, so that no score mixes the splits."""
+    """With no subset, a folder that holds both splits gives the test split, so that no score mixes them."""
     subset = choose_subset(NAME, subset, {name: name for name in ("test", "train", "all")})
-    has_list = _TEST_LIST in root.files
-    test = set(root.text(_TEST_LIST).split()) if has_list else _test_split()
+    test = set(root.text(_TEST_LIST).split()) if _TEST_LIST in root.files else _test_split()
     tests, others = [clip for clip in clips if clip.name in test], [clip for clip in clips if clip.name not in test]
-    if subset == "test":
-        return Collection(f"{NAME} test", "lasot", with_missing(tests, test, root, "LaSOT's test split"))
-    if subset == "train":
-        return Collection(f"{NAME} train", "lasot", others)
     notes = []
-    if subset is None and 0 < len(tests) < len(test) and has_list:
-        notes.append(f"Only {len(tests)} of the {len(test)} sequences in {_TEST_LIST} are here.")
-    if subset is None and tests and others and (has_list or len(tests) == len(test)):
+    if subset == "test":
+        tests = with_missing(tests, test, root, "LaSOT's test split")
+    if subset is None and 0 < len(tests) < len(test):
+        notes.append(f"Only {len(tests)} of the {len(test)} sequences of the test split are here.")
+    if subset is None and tests and others:
+        subset = "test"
         notes.append(f"This is the test split. --subset train takes the other {len(others):,} sequences.")
-        return Collection(f"{NAME} test", "lasot", tests, notes=notes)
+    if subset == "test":
+        return Collection(f"{NAME} test", "lasot", tests, notes=notes, includes=test.__contains__)
+    if subset == "train":
+        return Collection(f"{NAME} train", "lasot", others, includes=lambda name: name not in test)
     return Collection(NAME, "lasot", clips, notes=notes)
 
 

@@ -24,7 +24,8 @@ _SUBSETS = {
     for spelling, subset in {"2013": "2013", "50": "50", "100": "100", "2015": "100"}.items()
     for prefix in ("", "otb", "tb")
 }
-_TIGER_ROWS = 354
+TIGER1_IMAGES, TIGER1_FRAMES = 354, 349
+"""OTB starts Tiger1 at its sixth image, and the got10k and VOT toolkits at the first."""
 
 
 class Facts(NamedTuple):
@@ -79,7 +80,7 @@ def collect(root: Folder, clips: list[Clip], subset: str | None) -> Collection:
     notes = []
     if any(clip.name == "Tiger1" and not clip.problem for clip in clips):
         notes.append("Tiger1 starts at its sixth image, as in OTB's own toolkit.")
-    return Collection(f"OTB-{subset}" if subset else NAME, "otb", clips, notes=notes)
+    return Collection(f"OTB-{subset}" if subset else NAME, "otb", clips, notes=notes, includes=lambda _: not subset)
 
 
 def described(clip: Clip) -> Clip:
@@ -90,9 +91,14 @@ def described(clip: Clip) -> Clip:
 
 def from_sixth_image(clip: Clip, root: Folder) -> Clip:
     """Tiger1 without the first five rows of its truth, in the copies that have them."""
-    if clip.name == "Tiger1" and clip.truth and len(read_truth(clip.truth, root.storage).boxes) == _TIGER_ROWS:
-        return clip._replace(truth=clip.truth._replace(skip_rows=5))
+    if clip.name == "Tiger1" and clip.truth and len(read_truth(clip.truth, root.storage).boxes) == TIGER1_IMAGES:
+        return clip._replace(truth=clip.truth._replace(skip_rows=TIGER1_IMAGES - TIGER1_FRAMES))
     return clip
+
+
+def extra_rows(clip: str, rows: int, frames: int) -> int:
+    """How many of a result's `rows` come before the official start of a clip with so many `frames`."""
+    return rows - frames if (match_key(clip), rows, frames) == ("tiger1", TIGER1_IMAGES, TIGER1_FRAMES) else 0
 
 
 def _targets(folder: Folder) -> list[Clip]:

@@ -6,8 +6,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
-from trackfleet.errors import InputError, UsageError
-from trackfleet.io.cells import cannot_read, read_file
+from trackfleet.errors import InputError, UsageError, cannot_read
+from trackfleet.io.cells import read_file
 from trackfleet.io.storage import Storage, join
 
 MAX_DEPTH = 5

@@ -13,15 +13,20 @@ from pyarrow import csv
 
 from trackfleet.errors import UsageError
 from trackfleet.io.cells import listed
+from trackfleet.io.datasets import otb
 from trackfleet.io.datasets.names import match_key
-from trackfleet.io.exchange import tiger1
 from trackfleet.io.storage import Storage, join
 
 Files = Iterator[tuple[str, bytes]]
 
 EXPORT_LIST = ".trackfleet-export.json"
 _ZIP_COMMENT = b"trackfleet export"
-_GOT10K_SPELLINGS = {match_key(name): name for name in ("Jogging.1", "Jogging.2", "Skating2.1", "Skating2.2", "Human4")}
+_SPELLINGS = {
+    "got10k": ("Jogging.1", "Jogging.2", "Skating2.1", "Skating2.2", "Human4"),
+    "pysot": ("Jogging-1", "Jogging-2", "Skating2-1", "Skating2-2", "Human4-2"),
+    "pytracking": ("Jogging_1", "Jogging_2", "Skating2_1", "Skating2_2", "Human4_2"),
+}
+_PYTRACKING_PREFIXES = {"uav123": "uav_", "nfs": "nfs_", "tc128": "tpl_"}
 
 
 class Pass(NamedTuple):
@@ -30,11 +35,17 @@ class Pass(NamedTuple):
 
 
 class Format(NamedTuple):
-    description: str
     files: Callable[[str, Sequence[Pass]], Files]
     """The files of one clip, from its file stem and its repetitions."""
     test_clips: int | None = None
     """How many clips the server expects. Only a format with a server is zipped."""
+    toolkit: str = ""
+
+    def spelt(self, stem: str, dataset: str) -> str:
+        """The name under which the format's toolkit looks for a clip."""
+        stem = next((name for name in _SPELLINGS.get(self.toolkit, ()) if match_key(name) == match_key(stem)), stem)
+        prefix = _PYTRACKING_PREFIXES.get(dataset.partition(" ")[0].lower(), "") if self.toolkit == "pytracking" else ""
+        return prefix + stem
 
 
 def _text_files(stem: str, passes: Sequence[Pass]) -> Files:
@@ -43,11 +54,15 @@ def _text_files(stem: str, passes: Sequence[Pass]) -> Files:
         yield f"times/{stem}_time.txt", _times(passes[:1])
 
 
+def _pytracking_files(stem: str, passes: Sequence[Pass]) -> Files:
+    return ((path.removeprefix("times/"), data) for path, data in _text_files(stem, passes))
+
+
 def _got10k_text_files(stem: str, passes: Sequence[Pass]) -> Files:
     first = passes[0]
-    if missing := tiger1.extra_rows(stem, tiger1.IMAGES, len(first.boxes)):
+    if missing := otb.extra_rows(stem, otb.TIGER1_IMAGES, len(first.boxes)):
         first = first._replace(boxes=np.pad(first.boxes, ((missing, 0), (0, 0)), "edge"))
-    return _text_files(_GOT10K_SPELLINGS.get(match_key(stem), stem), [first])
+    return _text_files(stem, [first])
 
 
 def _got10k_files(stem: str, passes: Sequence[Pass]) -> Files:
@@ -61,10 +76,12 @@ def _trackingnet_files(stem: str, passes: Sequence[Pass]) -> Files:
 
 
 FORMATS = {
-    "text": Format("a folder of comma-separated <clip>.txt, for pysot, pytracking, LaSOT and got10k", _text_files),
-    "got10k-text": Format("the same, with OTB's clips as the got10k toolkit names and starts them", _got10k_text_files),
-    "got10k": Format("a zip for the GOT-10k server", _got10k_files, 180),
-    "trackingnet": Format("a zip for the TrackingNet server", _trackingnet_files, 511),
+    "text": Format(_text_files),
+    "pysot": Format(_text_files, toolkit="pysot"),
+    "pytracking": Format(_pytracking_files, toolkit="pytracking"),
+    "got10k-text": Format(_got10k_text_files, toolkit="got10k"),
+    "got10k": Format(_got10k_files, test_clips=180),
+    "trackingnet": Format(_trackingnet_files, test_clips=511),
 }
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trackfleet.errors import InputError
+from trackfleet.errors import InputError, cannot_read
 
 MAX_PIXELS = 8192 * 8192
 """The largest frame that is decoded. 8K video has half as many pixels."""
@@ -80,10 +80,8 @@ def naming_faults(url: str) -> Iterator[None]:
     """Turn the faults of one file into an InputError. Those of the whole store are not OSErrors, and pass."""
     try:
         yield
-    except FileNotFoundError:
-        raise InputError(f"{url} does not exist") from None
     except OSError as error:
-        raise InputError(f"cannot read {url}: {error.strerror or error}") from None
+        raise InputError(cannot_read(url, error)) from None
 
 
 def ended_early(url: str, length: int, wanted: int) -> InputError:

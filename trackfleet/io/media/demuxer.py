@@ -20,6 +20,8 @@ _OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
 
 # Matroska's demuxer skips over damage, and says so only in FFmpeg's log.
 _LOGS_DAMAGE = "matroska,webm"
+_CUTS_INDEX = "Sample size"  # At an impossible one, MP4's demuxer ends its index early.
+_MOST_DELAY_SECONDS = 60
 av.logging.set_level(av.logging.get_level() or av.logging.ERROR)
 av.logging.set_skip_repeated(False)
 
@@ -37,7 +39,7 @@ class Demuxer:
         options = {**_OPTIONS, "format_whitelist": kind or "mov,matroska,avi"}
         try:
             self._container = self._call(partial(av.open, self._reader, "r", kind, options=options))
-        except DamageError as damage:
+        except (DamageError, av.error.MemoryError) as damage:  # A spoilt count asks for more memory than exists.
             raise InputError(
                 f"{url} is damaged, or is not an MP4, MOV, MKV, WebM, AVI or MPEG-TS video: {damage}"
             ) from None
@@ -48,6 +50,10 @@ class Demuxer:
         if not self.stream.cctx:
             raise InputError(f"{url} uses a video codec that cannot be decoded")
         check_size(url, self.stream.cctx.width, self.stream.cctx.height)
+        index, tick = self.stream.index_entries, self.stream.time_base or 1
+        # One spoilt time of showing shifts all the others, most of them out of the edit list.
+        if self.lists_every_frame and len(index) and index[-1].timestamp * tick < -_MOST_DELAY_SECONDS:
+            raise InputError(f"{url} is damaged: its timestamps are impossible")
         for other in self._container.streams:
             if other is not self.stream:
                 other.discard = Discard.all
@@ -87,7 +93,7 @@ class Demuxer:
                 for _, speaker, message in log:
                     if "exceeds specified max pixel count" in message:
                         raise InputError(f"{self._url} is over the limit of {MAX_PIXELS:,} pixels a frame")
-                    if speaker == _LOGS_DAMAGE:
+                    if speaker == _LOGS_DAMAGE or message.startswith(_CUTS_INDEX):
                         raise DamageError(message.strip())
         self._on_progress()
         return result
