@@ -9,6 +9,7 @@ import math
 import multiprocessing
 import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +19,7 @@ import av
 import numpy as np
 
 from benchmarks.footage import Shot, read_shots, reencode, repeated
-from benchmarks.harness import main, show, time_job
+from benchmarks.harness import Timing, main, show, time_job
 from benchmarks.peers import peer_python
 from trackfleet.io.media.source import open_source
 from trackfleet.io.storage import Storage
@@ -27,6 +28,7 @@ from trackfleet.tracker.base import Box, Start
 from trackfleet.tracker.spec import make_spec
 
 TRACKERS = ("fs-emkcf", "fleet")
+ROUNDS = 3
 Arguments = argparse.Namespace
 
 
@@ -75,23 +77,40 @@ def against_csrt(arguments: Arguments, scratch: Path) -> None:
 
 
 def against_decoder(arguments: Arguments, scratch: Path) -> None:
+    """Decoding and the jobs take turns, so that a slow spell of the machine hits all alike."""
     for height, targets in ((720, (65, 55)), (1080, (80, 70))):
         shots = [reencode(shot, height) for shot in read_shots(arguments.footage)]
-        alone = pool_rate(decode, shots * 2 * arguments.cpus, arguments.cpus)
-        show(f"Decoding {height}p alone", f"{alone:,.0f} frames/s")
-        manifest = repeated(shots, copies_for(shots, alone, arguments.seconds), scratch / str(height))
+        decoding = [pool_rate(decode, shots * arguments.cpus, arguments.cpus)]
+        manifest = repeated(shots, copies_for(shots, decoding[0], arguments.seconds), scratch / str(height))
+        rates: dict[str, list[float]] = {tracker: [] for tracker in TRACKERS}
+        for turn, tracker in enumerate(TRACKERS * 2):
+            job = time_job(manifest, manifest.parent / f"out-{turn}", "-t", tracker, "--cpus", arguments.cpus)
+            rates[tracker].append(job.rate)
+            decoding.append(pool_rate(decode, shots * arguments.cpus, arguments.cpus))
+        alone = np.mean(decoding)
+        show(f"Decoding {height}p alone, from {min(decoding):,.0f} to {max(decoding):,.0f}", f"{alone:,.0f} frames/s")
         for tracker, target in zip(TRACKERS, targets, strict=True):
-            job = time_job(manifest, manifest.parent / tracker, "-t", tracker, "--cpus", arguments.cpus)
-            what = f"  whole job, {tracker}: {job.frames:,} frames in {job.seconds:.0f} s"
-            show(what, f"{job.rate:,.0f}/s, {job.rate / alone:.0%}", f"{target}%")
+            rate = np.mean(rates[tracker])
+            show(f"  whole job, {tracker}: {job.frames:,} frames", f"{rate:,.0f}/s, {rate / alone:.0%}", f"{target}%")
 
 
 def scaling(arguments: Arguments, scratch: Path) -> None:
-    """Start-up is left out of all three."""
-    shots = read_shots(arguments.otb)
-    plain = pool_rate(partial(decode_and_track, TRACKERS[0]), shots * 4, 2)
-    one = time_job(repeated(shots, 3, scratch / "1"), scratch / "1/out", "-t", TRACKERS[0], "--cpus", 1).working_rate
-    two = time_job(repeated(shots, 6, scratch / "2"), scratch / "2/out", "-t", TRACKERS[0], "--cpus", 2).working_rate
+    """The three take turns, so that a slow spell of the machine hits all alike. Start-up is left out of each."""
+    shots, tracker = read_shots(arguments.otb), TRACKERS[0]
+
+    def job(chosen: Sequence[Shot], copies: int, cpus: int) -> Timing:
+        folder = Path(tempfile.mkdtemp(dir=scratch), "in")
+        return time_job(repeated(chosen, copies, folder), folder / "out", "-t", tracker, "--cpus", cpus)
+
+    def warm_rate(copies: int, cpus: int) -> float:
+        """A job of three frames a clip shows how long workers take to load their modules and kernels."""
+        start = job([shot._replace(last=shot.first + 2, truth=None) for shot in shots], 1, cpus)
+        whole = job(shots, copies, cpus)
+        return (whole.frames - start.frames) / (whole.working_seconds - start.working_seconds)
+
+    bare = partial(decode_and_track, tracker)
+    rounds = [(pool_rate(bare, shots * 4, 2), warm_rate(2, 1), warm_rate(4, 2)) for _ in range(ROUNDS)]
+    plain, one, two = np.median(rounds, axis=0)
     show(f"Two workers against one: {two:,.0f} and {one:,.0f} frames/s", f"{two / one:.2f}x", "1.85x")
     show(
         f"Ray, scoring and Parquet, over a plain loop at {plain:,.0f} frames/s", f"{plain / two - 1:+.1%}", "under 10%"
