@@ -105,8 +105,7 @@ def whole_job(arguments: Arguments, scratch: Path) -> None:
         )
         for count in (arguments.frames // 5, arguments.frames)
     )
-    # Both jobs pay for starting the workers and loading the network, so their difference is the steady state.
-    steady = (full.frames - short.frames) / (full.working_seconds - short.working_seconds)
+    steady = full.rate_after(short)
     show("device", torch.cuda.get_device_name() if device == "cuda" else device)
     show("bare network at its best batch size", f"{bare:,.0f} frames/s")
     show("ccft on one clip in float32, decoding excluded", f"{single:,.0f} frames/s")

@@ -31,9 +31,9 @@ class Timing(NamedTuple):
     def rate(self) -> float:
         return self.frames / self.seconds
 
-    @property
-    def working_rate(self) -> float:
-        return self.frames / self.working_seconds
+    def rate_after(self, start: "Timing") -> float:
+        """The steady state. The smaller job `start` also waits for workers to load their modules and kernels."""
+        return (self.frames - start.frames) / (self.working_seconds - start.working_seconds)
 
 
 def time_job(source: object, out: object, *options: object) -> Timing:

@@ -103,10 +103,8 @@ def scaling(arguments: Arguments, scratch: Path) -> None:
         return time_job(repeated(chosen, copies, folder), folder / "out", "-t", tracker, "--cpus", cpus)
 
     def warm_rate(copies: int, cpus: int) -> float:
-        """A job of three frames a clip shows how long workers take to load their modules and kernels."""
         start = job([shot._replace(last=shot.first + 2, truth=None) for shot in shots], 1, cpus)
-        whole = job(shots, copies, cpus)
-        return (whole.frames - start.frames) / (whole.working_seconds - start.working_seconds)
+        return job(shots, copies, cpus).rate_after(start)
 
     bare = partial(decode_and_track, tracker)
     rounds = [(pool_rate(bare, shots * 4, 2), warm_rate(2, 1), warm_rate(4, 2)) for _ in range(ROUNDS)]

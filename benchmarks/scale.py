@@ -80,15 +80,25 @@ def long_video(arguments: Arguments, scratch: Path) -> None:
 
 
 def latency(arguments: Arguments, scratch: Path) -> None:
-    """One worker, so that the store and its delay have the other cores."""
-    folders = [shot for shot in read_shots(arguments.otb) if Path(shot.source).is_dir()] * 6
+    """One worker, so that the store and its delay have the other cores. Start-up is left out."""
+    folders = [shot for shot in read_shots(arguments.otb) if Path(shot.source).is_dir()] * 10
     for n, shot in enumerate(folders):
         shutil.copytree(shot.source, scratch / "in" / str(n))
     rows = [
         {"source": n, "first_frame": shot.first, "last_frame": shot.last, **dict(zip("xywh", shot.box, strict=True))}
         for n, shot in enumerate(folders)
     ]
-    manifest, port = write_manifest(scratch / "in/clips.csv", rows), free_port()
+    write_manifest(scratch / "in/whole.csv", rows)
+    write_manifest(scratch / "in/start.csv", [rows[0] | {"last_frame": folders[0].first + 2}])
+    port = free_port()
+
+    def warm_rate(folder: object, tracker: str) -> float:
+        start, whole = (
+            time_job(f"{folder}/in/{name}.csv", f"{folder}/{tracker}-{name}", "-t", tracker, "--cpus", 1)
+            for name in ("start", "whole")
+        )
+        return whole.rate_after(start)
+
     with S3Server(scratch / "store") as server, mock.patch.dict(os.environ, server.environment):
         server.fs.mkdir("bucket")
         server.fs.put(f"{scratch}/in/", "bucket/in/", recursive=True, batch_size=16)
@@ -96,9 +106,7 @@ def latency(arguments: Arguments, scratch: Path) -> None:
         try:
             os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
             for tracker in ("fleet", "fs-emkcf"):
-                options = ("-t", tracker, "--cpus", 1)
-                local = time_job(manifest, scratch / tracker, *options).working_rate
-                remote = time_job("s3://bucket/in/clips.csv", f"s3://bucket/{tracker}", *options).working_rate
+                local, remote = warm_rate(scratch, tracker), warm_rate("s3://bucket", tracker)
                 what = f"Images 30 ms away, {tracker}: {remote:,.0f} frames/s against {local:,.0f} on disk"
                 show(what, f"{remote / local:.0%}", "80%")
         finally:

@@ -17,6 +17,7 @@ from trackfleet.errors import JobStoppedError, NoWorkerError, TrackfleetError, d
 
 _LOOK_SECONDS = 0.25
 _NODES_SECONDS = 2.0
+_PAUSE_PER_TASK = 2e-5
 _MAP_ATTEMPTS = 3
 _NODE_LOST = (exceptions.NodeDiedError, exceptions.ObjectLostError, exceptions.LocalRayletDiedError)
 
@@ -94,6 +95,8 @@ class Pool:
 
     def poll(self) -> list[Outcome]:
         """The tasks that have ended, after a short wait for one. Raises what a task raised for the user."""
+        # Asking costs time for every task in the window, so a large window is asked about less often.
+        time.sleep(min(len(self._tasks) * _PAUSE_PER_TASK, _LOOK_SECONDS))
         references = list(self._tasks)
         ready, _ = ray.wait(references, timeout=_LOOK_SECONDS, fetch_local=False)
         if ready:

@@ -13,7 +13,7 @@ from trackfleet.io.collection import read_collection
 from trackfleet.io.media.source import Stamp
 from trackfleet.io.output import Output
 from trackfleet.io.results import Results
-from trackfleet.io.storage import Storage, absolute
+from trackfleet.io.storage import Storage, absolute, is_local
 from trackfleet.jobs.dispatch import Dispatcher
 from trackfleet.jobs.options import Options
 from trackfleet.jobs.planning import Extent, Packer, plan_passes
@@ -95,11 +95,11 @@ def _track(
     stamps = {clip.source: cast(Stamp, found.stamps[clip.source]) for clip, _, _ in pending}
     headers = describe_sources(pool, stamps, job.storage, options.stall_timeout)
     extents = {url: Extent.of(stamp, headers.get(url)) for url, stamp in stamps.items()}
-    packers = {}
+    packers, is_remote = {}, not all(map(is_local, (job.output.url, *stamps)))
     for needs in (options.gpu_needs, Needs()):
         if here := {label: a for label, a in job.trackers.items() if a.on_gpu == bool(needs.gpus)}:
             passes = plan_passes(pending, extents, here, job, pool.slots(needs))
-            packers[needs] = Packer(passes, max(assigned.batch_size for assigned in here.values()))
+            packers[needs] = Packer(passes, max(assigned.batch_size for assigned in here.values()), is_remote)
     to_do = sum(len(item.trackers) for item in pending)
     reused = len(collection.clips) * len(job.trackers) - to_do - progress.failed
     progress.say(f"{len(collection.clips):,} clips: {to_do:,} results to compute, {reused:,} already done.")

@@ -11,7 +11,8 @@ from trackfleet.jobs.work import Assignment, Job, Pass, Shard, Unit
 
 SHARD_SECONDS = 30.0
 """The work in a shard, until the end of the job nears. It bounds both the loss at a crash and the driver's load."""
-SMALLEST_SHARD_SECONDS = 0.25
+SMALLEST_SHARD_SECONDS, SMALLEST_REMOTE_SHARD_SECONDS = 0.25, 3.0
+"""On an object store, a shard begins and ends by waiting for several requests in turn."""
 PASS_SECONDS = (5.0, 120.0)
 """Targets of one source are split among passes at a cap within this range, which depends on the size of the job."""
 
@@ -93,11 +94,12 @@ def _passes(units: list[tuple[int, Unit]], frame_seconds: float, runs: int, cap:
 class Packer:
     """Cuts shards as they are needed, so their size follows the cluster's, and shrinks them as the work runs out."""
 
-    def __init__(self, passes: list[tuple[float, Pass]], batch_size: int) -> None:
+    def __init__(self, passes: list[tuple[float, Pass]], batch_size: int, is_remote: bool = False) -> None:
         self._passes = sorted(passes, key=lambda planned: planned[0])
         self._seconds_left = sum(seconds for seconds, _ in passes)
         self._units = sum(len(units) for _, units in passes)
         self._batch_size = batch_size
+        self._smallest = SMALLEST_REMOTE_SHARD_SECONDS if is_remote else SMALLEST_SHARD_SECONDS
         self.frames = sum(unit.frames for _, units in passes for unit in units)
 
     def __bool__(self) -> bool:
@@ -105,7 +107,7 @@ class Packer:
 
     def take(self, slots: int) -> Shard:
         slots = max(slots, 1)
-        budget = min(max(self._seconds_left / slots / 3, SMALLEST_SHARD_SECONDS), SHARD_SECONDS)
+        budget = min(max(self._seconds_left / slots / 3, self._smallest), SHARD_SECONDS)
         # A batched tracker needs spare targets to refill its batch with, but not at the price of an idle slot.
         fewest_units = min(2 * self._batch_size - 1, math.ceil(self._units / slots))
         shard, seconds, units = [], 0.0, 0
