@@ -81,7 +81,7 @@ def long_video(arguments: Arguments, scratch: Path) -> None:
 
 def latency(arguments: Arguments, scratch: Path) -> None:
     """One worker, so that the store and its delay have the other cores. Start-up is left out."""
-    folders = [shot for shot in read_shots(arguments.otb) if Path(shot.source).is_dir()] * 10
+    folders = [shot for shot in read_shots(arguments.otb) if Path(shot.source).is_dir()] * 8
     for n, shot in enumerate(folders):
         shutil.copytree(shot.source, scratch / "in" / str(n))
     rows = [
@@ -102,7 +102,9 @@ def latency(arguments: Arguments, scratch: Path) -> None:
     with S3Server(scratch / "store") as server, mock.patch.dict(os.environ, server.environment):
         server.fs.mkdir("bucket")
         server.fs.put(f"{scratch}/in/", "bucket/in/", recursive=True, batch_size=16)
-        proxy = subprocess.Popen([sys.executable, "-m", "benchmarks.latency", str(port), str(server.port), "0.03"])
+        proxy = subprocess.Popen(
+            [sys.executable, "-m", "benchmarks.latency", *map(str, (port, server.port, 0.03, scratch))]
+        )
         try:
             os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
             for tracker in ("fleet", "fs-emkcf"):

@@ -173,8 +173,9 @@ class _Bucket:
         lines = "".join(f"{name}:{value}\n" for name, value in headers.items())
         request = hashlib.sha256(f"GET\n{path}\n{question}\n{lines}\n{names}\n{_NO_BODY}".encode()).hexdigest()
         statement = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{request}"
-        signature = hmac.digest(_signing_key(credentials.secret_key, scope), statement.encode(), "sha256").hex()
-        proof = f"Credential={credentials.access_key}/{scope}, SignedHeaders={names}, Signature={signature}"
+        signature = _signer(credentials.secret_key, scope).copy()
+        signature.update(statement.encode())
+        proof = f"Credential={credentials.access_key}/{scope}, SignedHeaders={names}, Signature={signature.hexdigest()}"
         return {**headers, "authorization": f"AWS4-HMAC-SHA256 {proof}"}
 
 
@@ -203,8 +204,8 @@ async def _find_bucket(filesystem: Any, name: str) -> _Bucket:
 
 
 @lru_cache(8)
-def _signing_key(secret: str, scope: str) -> bytes:
+def _signer(secret: str, scope: str) -> hmac.HMAC:
     key = f"AWS4{secret}".encode()
     for part in scope.split("/"):
         key = hmac.digest(key, part.encode(), "sha256")
-    return key
+    return hmac.new(key, digestmod="sha256")

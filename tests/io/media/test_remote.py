@@ -1,4 +1,5 @@
 import asyncio
+import hmac
 
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_a_frame_that_vanishes_is_a_named_failure(s3):
 
 @pytest.mark.skipif(not HAS_MINIO, reason="moto does not check signatures")
 def test_a_store_that_refuses_our_signature_is_read_through_botocore(s3, monkeypatch):
-    monkeypatch.setattr(bulk, "_signing_key", lambda secret, scope: b"wrong")
+    monkeypatch.setattr(bulk, "_signer", lambda secret, scope: hmac.new(b"wrong", digestmod="sha256"))
     assert numbers(read(upload(f"{s3}/clip", 12))) == list(range(12))
 
 
