@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ def create_tracker(name: str = DEFAULT_TRACKER, /, *, device: str = "cpu", seed:
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    import_module("scipy.linalg.cython_blas")  # Kernels load this BLAS late, and only loaded ones are found.
     return ThreadpoolController()
 
 
