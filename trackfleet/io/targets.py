@@ -16,7 +16,8 @@ def updated_targets(previous: pa.Table, collection: Collection, digests: Sequenc
     """
     clips = collection.clips
     names = pa.array([clip.name for clip in clips], pa.string())
-    before = previous.take(pc.index_in(names, previous["clip"]))
+    reused = previous if digests is None else previous.select(TARGETS.names)
+    before = reused.take(pc.index_in(names, previous["clip"]))
     sources = pa.array([clip.source for clip in clips], pa.string())
     columns = {
         "clip": names,

@@ -22,9 +22,13 @@ Files = Iterator[tuple[str, bytes]]
 EXPORT_LIST = ".trackfleet-export.json"
 _ZIP_COMMENT = b"trackfleet export"
 _SPELLINGS = {
-    "got10k": ("Jogging.1", "Jogging.2", "Skating2.1", "Skating2.2", "Human4"),
-    "pysot": ("Jogging-1", "Jogging-2", "Skating2-1", "Skating2-2", "Human4-2"),
-    "pytracking": ("Jogging_1", "Jogging_2", "Skating2_1", "Skating2_2", "Human4_2"),
+    (toolkit, match_key(name)): name
+    for toolkit, names in {
+        "got10k": ("Jogging.1", "Jogging.2", "Skating2.1", "Skating2.2", "Human4"),
+        "pysot": ("Jogging-1", "Jogging-2", "Skating2-1", "Skating2-2", "Human4-2"),
+        "pytracking": ("Jogging_1", "Jogging_2", "Skating2_1", "Skating2_2", "Human4_2"),
+    }.items()
+    for name in names
 }
 _PYTRACKING_PREFIXES = {"uav123": "uav_", "nfs": "nfs_", "tc128": "tpl_"}
 
@@ -43,7 +47,7 @@ class Format(NamedTuple):
 
     def spelt(self, stem: str, dataset: str) -> str:
         """The name under which the format's toolkit looks for a clip."""
-        stem = next((name for name in _SPELLINGS.get(self.toolkit, ()) if match_key(name) == match_key(stem)), stem)
+        stem = _SPELLINGS.get((self.toolkit, match_key(stem)), stem)
         prefix = _PYTRACKING_PREFIXES.get(dataset.partition(" ")[0].lower(), "") if self.toolkit == "pytracking" else ""
         return prefix + stem
 
